@@ -45,7 +45,7 @@ async fn run() -> Outcome {
     let toured = tour(&storage, &root).await;
     let cleaned = storage.delete_prefix(&root).await;
     toured?;
-    println!("removed {} objects", cleaned?.into_result()?);
+    println!("removed {} objects", cleaned?.deleted);
     Ok(())
 }
 

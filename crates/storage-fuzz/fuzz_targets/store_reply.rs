@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
 use storage_fuzz::{check_error, check_hides, run, script};
-use storage_io::{Effect, Error, Location, Result, Storage};
+use storage_io::{DeleteReport, Effect, Error, Location, Result, Storage};
 use storage_test_servers::{Reply, Request, Scripted};
 use {storage_azure as _, storage_gcs as _, storage_s3 as _};
 
@@ -88,10 +88,14 @@ async fn make(call: &str, at: &Location, replies: &[Reply]) -> Result<Vec<Error>
         }
         "batch" => {
             let report = STORAGE.delete_many([at.join("a"), at.join("b")]).await;
+            let report = report.unwrap_or_else(DeleteReport::from);
             assert_eq!(report.deleted + report.failed.len() as u64, 2);
             return Ok(report.failed);
         }
-        "clear" => return Ok(STORAGE.delete_prefix(at).await?.failed),
+        "clear" => {
+            let report = STORAGE.delete_prefix(at).await;
+            return Ok(report.unwrap_or_else(DeleteReport::from).failed);
+        }
         _ => return Ok(Vec::new()),
     }
     assert!(successes().count() > 0, "success from refusals alone");

@@ -13,6 +13,7 @@ use storage_core::{
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use crate::DeleteReport;
 use crate::call::Call;
 use crate::list::Lister;
 use crate::request::{Attempts, Lane, Replay, Target, is_declined, joined, spawn};
@@ -28,59 +29,13 @@ pub struct Delete {
 
 /// The delete of a folder, from [`Storage::delete_prefix`](crate::Storage::delete_prefix).
 ///
-/// It is not atomic. An error means that the listing failed, perhaps after some objects went;
-/// objects that could not be deleted are in the report.
+/// It is not atomic, and goes on after an object fails to go. The error then carries the
+/// [`DeleteReport`].
 #[derive(Debug)]
 #[must_use = "a delete does nothing until it is awaited"]
 pub struct DeletePrefix {
     call: Call,
     allow_root: bool,
-}
-
-/// The outcome of deleting many objects.
-#[derive(Debug, Clone, Default)]
-#[must_use = "some objects may not have been deleted"]
-#[non_exhaustive]
-pub struct DeleteReport {
-    /// How many objects are gone, including any that were absent already. Markers do not count.
-    pub deleted: u64,
-    /// One error for each that is not, with its location.
-    pub failed: Vec<Error>,
-}
-
-impl DeleteReport {
-    /// The number deleted, or else the first failure.
-    pub fn into_result(self) -> Result<u64> {
-        let failures = self.failed.len();
-        let is_unknown = |error: &Error| error.effect() == Effect::Unknown;
-        let has_applied = self.deleted > 0 || self.failed.iter().any(is_unknown);
-        let Some(first) = self.failed.into_iter().next() else {
-            return Ok(self.deleted);
-        };
-        let all = self.deleted + failures as u64;
-        let error = first.context(format!(
-            "{failures} of {all} deletes failed, this one first"
-        ));
-        Err(if has_applied {
-            error.with_effect(Effect::Unknown)
-        } else {
-            error
-        })
-    }
-
-    fn add(&mut self, other: Self) {
-        self.deleted += other.deleted;
-        self.failed.extend(other.failed);
-    }
-
-    fn record(&mut self, location: &Location, result: Result<()>) {
-        match result {
-            Ok(()) => self.deleted += 1,
-            Err(error) => self
-                .failed
-                .push(error.during(Operation::Delete).at(location)),
-        }
-    }
 }
 
 impl Delete {
@@ -157,7 +112,10 @@ pub(crate) async fn delete_one(target: &Target, if_version: Option<&Version>) ->
         .await
 }
 
-pub(crate) async fn many(router: Arc<Router>, locations: Vec<Result<Location>>) -> DeleteReport {
+pub(crate) async fn many(
+    router: Arc<Router>,
+    locations: Vec<Result<Location>>,
+) -> Result<DeleteReport> {
     let started = Instant::now();
     let mut report = DeleteReport::default();
     let mut call = Call {
@@ -202,7 +160,7 @@ pub(crate) async fn many(router: Arc<Router>, locations: Vec<Result<Location>>) 
         report.add(part);
     }
     call.finished(started, report.failed.first());
-    report
+    report.checked()
 }
 
 /// Deletes each page while later ones are being listed, and the markers once all else is gone.
@@ -243,19 +201,20 @@ async fn delete_folder(target: Target) -> Result<DeleteReport> {
         report.add(joined(part)?);
     }
     if let Err(error) = listed {
-        let is_untouched = report.deleted == 0 && report.failed.is_empty();
-        return Err(if is_untouched {
-            error
-        } else {
-            error.with_effect(Effect::Unknown)
-        });
+        if report.deleted == 0 && report.failed.is_empty() {
+            return Err(error);
+        }
+        report
+            .failed
+            .push(target.label(error.context("cannot list the rest")));
+        return report.checked();
     }
     for level in markers.into_values().rev() {
         report
             .failed
             .extend(delete_all(target.clone(), level).await.failed);
     }
-    Ok(report)
+    report.checked()
 }
 
 async fn delete_all(target: Target, locations: Vec<Location>) -> DeleteReport {

@@ -29,6 +29,7 @@ mod call;
 mod config;
 mod copy;
 mod delete;
+mod delete_report;
 mod list;
 mod metrics;
 mod read;
@@ -41,7 +42,8 @@ mod write;
 
 pub use builder::StorageBuilder;
 pub use copy::{CopyObject, Rename, Renamed};
-pub use delete::{Delete, DeletePrefix, DeleteReport};
+pub use delete::{Delete, DeletePrefix};
+pub use delete_report::DeleteReport;
 pub use list::{Entry, List};
 pub use metrics::{Counters, Metrics};
 pub use read::{Read, ReadStream, Reader};

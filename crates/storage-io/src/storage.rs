@@ -113,11 +113,11 @@ impl Storage {
     }
 
     /// Deletes objects of any stores, in batches where a store has them. One failure does not
-    /// stop the rest.
+    /// stop the rest, and the error then carries the [`DeleteReport`].
     pub fn delete_many<L: IntoLocation, I: IntoIterator<Item = L>>(
         &self,
         locations: I,
-    ) -> impl Future<Output = DeleteReport> + Send + use<L, I> {
+    ) -> impl Future<Output = Result<DeleteReport>> + Send + use<L, I> {
         let locations = locations.into_iter().map(|at| at.to_location()).collect();
         crate::delete::many(self.router.clone(), locations)
     }

@@ -25,10 +25,8 @@ pub(crate) async fn remove(
     if !capabilities.has(Capability::Delete) {
         return Ok(());
     }
-    let report = if capabilities.has(Capability::List) {
-        storage.delete_prefix(folder).await?
-    } else {
-        storage.delete_many(written).await
-    };
-    report.into_result().map(drop)
+    match capabilities.has(Capability::List) {
+        true => storage.delete_prefix(folder).await.map(drop),
+        false => storage.delete_many(written).await.map(drop),
+    }
 }

@@ -23,7 +23,10 @@ async fn each_key_of_a_batch_has_its_own_result() {
     ]);
     let keys = ["gone", "bad\\key", "absent", "leased", "busy"].map(|key| format!("az://c/{key}"));
     let storage = handle(&server, &[("retry.max-attempts", "2")]);
-    let report = storage.delete_many(keys).await;
+    let report = storage
+        .delete_many(keys)
+        .await
+        .unwrap_or_else(storage_io::DeleteReport::from);
     let failed = report
         .failed
         .iter()
@@ -47,8 +50,8 @@ async fn a_batch_holds_256_keys() {
         handle(&server, &[])
             .delete_many(keys)
             .await
-            .into_result()
-            .unwrap(),
+            .unwrap()
+            .deleted,
         258
     );
     let mut sizes: Vec<_> = server.requests().iter().map(|r| batched(r).len()).collect();
@@ -67,7 +70,7 @@ async fn a_batch_that_is_refused_as_a_whole_is_sent_key_by_key() {
         let server = Scripted::with(agreeable);
         server.push(reply);
         let report = handle(&server, &[]).delete_many(TWO).await;
-        assert_eq!(report.into_result().unwrap(), 2);
+        assert_eq!(report.unwrap().deleted, 2);
         assert_eq!(calls(&server).len(), 3);
     }
 }
@@ -78,7 +81,7 @@ async fn keys_go_one_by_one_where_a_batch_cannot_work() {
     let directory_only = SAS.replace("sr=c", "sr=d&sdd=1");
     for credential in [("adls.sas-token", &*directory_only), ("adls.anon", "true")] {
         let storage = on(&server, &[credential]).build().unwrap();
-        assert_eq!(storage.delete_many(TWO).await.into_result().unwrap(), 2);
+        assert_eq!(storage.delete_many(TWO).await.unwrap().deleted, 2);
         assert!(calls(&server).iter().all(|call| call.starts_with("DELETE")));
     }
     server.push(refusal(
@@ -86,11 +89,7 @@ async fn keys_go_one_by_one_where_a_batch_cannot_work() {
         "FeatureNotYetSupportedForHierarchicalNamespaceAccounts",
     ));
     assert_eq!(
-        handle(&server, &[])
-            .delete_many(TWO)
-            .await
-            .into_result()
-            .unwrap(),
+        handle(&server, &[]).delete_many(TWO).await.unwrap().deleted,
         2
     );
     assert_eq!(calls(&server).len(), 3);

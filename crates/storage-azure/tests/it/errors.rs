@@ -34,7 +34,10 @@ async fn fail(storage: &Storage, call: &str, large: Bytes) -> Error {
         "delete" => storage.delete(AT).await,
         "delete-if" => storage.delete(AT).if_version(seen).await,
         "batch" | "batch-key" => {
-            let report = storage.delete_many(["az://c/other", AT]).await;
+            let report = storage
+                .delete_many(["az://c/other", AT])
+                .await
+                .unwrap_or_else(storage_io::DeleteReport::from);
             assert_eq!(report.deleted, u64::from(call == "batch-key"));
             let ours = |error: &Error| error.location().unwrap().key() == "k";
             report.failed.into_iter().find(ours).map_or(Ok(()), Err)

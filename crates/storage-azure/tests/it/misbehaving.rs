@@ -18,7 +18,7 @@ async fn a_web_page_is_never_success() {
         storage.list("az://c/").await.unwrap_err(),
         storage.write(AT, "x").await.unwrap_err(),
         storage.delete(AT).await.unwrap_err(),
-        storage.delete_many(TWO).await.into_result().unwrap_err(),
+        storage.delete_many(TWO).await.unwrap_err(),
     ];
     for error in errors {
         assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
@@ -39,7 +39,7 @@ async fn a_bare_200_or_one_with_an_error_in_it_acknowledges_nothing() {
         let errors = [
             storage.write(AT, "x").await.unwrap_err(),
             storage.delete(AT).await.unwrap_err(),
-            storage.delete_many(TWO).await.into_result().unwrap_err(),
+            storage.delete_many(TWO).await.unwrap_err(),
         ];
         for error in errors {
             assert_eq!(
@@ -66,7 +66,10 @@ async fn a_batch_reply_must_answer_each_key_once() {
         whole.clone().chunked().endless("--b_1\r\n".repeat(10_000)),
     ] {
         let server = Scripted::always(reply);
-        let report = handle(&server, &[]).delete_many(TWO).await;
+        let report = handle(&server, &[])
+            .delete_many(TWO)
+            .await
+            .unwrap_or_else(storage_io::DeleteReport::from);
         let failed: Vec<_> = report
             .failed
             .iter()

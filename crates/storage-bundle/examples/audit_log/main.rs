@@ -21,7 +21,7 @@ async fn main() -> Result<()> {
     storage
         .copy("mem://lake/t/head", "mem://lake/t/old")
         .await?;
-    storage.delete_prefix("mem://lake/t").await?.into_result()?;
+    storage.delete_prefix("mem://lake/t").await?;
 
     lines.try_iter().for_each(|line| println!("{line}"));
     Ok(())

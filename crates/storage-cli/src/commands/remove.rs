@@ -2,7 +2,9 @@
 
 use futures::TryStreamExt;
 use serde_json::json;
-use storage_bundle::{Error, ErrorKind, Location, Operation, Storage, Version};
+use storage_bundle::{
+    DeleteReport, Effect, Error, ErrorKind, Location, Operation, Storage, Version,
+};
 
 use super::Outcome;
 use crate::args::Rm;
@@ -83,7 +85,13 @@ async fn remove_folder(storage: &Storage, at: &Location, rm: &Rm) -> Outcome<(u6
     if rm.allow_root {
         delete = delete.allow_root();
     }
-    let report = delete.await?;
+    let report = match delete.await {
+        // The folder itself was refused, so there is nothing to count.
+        Err(e) if e.effect() == Effect::NotApplied && e.location() == Some(&at.to_prefix()) => {
+            return Err(e.into());
+        }
+        outcome => outcome.unwrap_or_else(DeleteReport::from),
+    };
     let found_nothing = report.deleted == 0 && report.failed.is_empty();
     if found_nothing && !at.is_prefix() && matches!(storage.exists(at).await, Ok(true)) {
         return Err(wrong_sort(

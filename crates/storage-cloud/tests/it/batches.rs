@@ -30,7 +30,11 @@ async fn an_items_failure_never_quotes_the_credential() {
             .header("x-guploader-uploadid", SECRET);
         let server = Scripted::replies([reply]);
         let keys = ["a", "b"].map(|key| format!("{scheme}://bucket/{key}"));
-        let failed = handle(&server, &[]).delete_many(keys).await.failed;
+        let failed = handle(&server, &[])
+            .delete_many(keys)
+            .await
+            .unwrap_or_else(storage_io::DeleteReport::from)
+            .failed;
         assert_eq!(failed.len(), 2, "{scheme}");
         let is_denial = |error: &storage_core::Error| error.kind() == ErrorKind::PermissionDenied;
         assert!(failed.iter().any(is_denial), "{failed:?}");

@@ -161,7 +161,10 @@ async fn provoke(builder: StorageBuilder, cloud: Cloud) {
     ];
     let deleted = storage.delete_many([&at, &cloud.url("l")]).await;
     let errors = outcomes.into_iter().filter_map(Result::err);
-    errors.chain(deleted.failed).for_each(|error| show(&error));
+    let failed = deleted
+        .unwrap_or_else(storage_io::DeleteReport::from)
+        .failed;
+    errors.chain(failed).for_each(|error| show(&error));
 }
 
 /// Every host name goes to `proxy`, so nothing leaves this machine.

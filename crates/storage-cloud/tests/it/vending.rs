@@ -87,8 +87,8 @@ async fn the_longest_prefix_wins_on_a_segment_boundary_and_none_is_an_error() {
 
         // Neither a batch nor a copy may carry one prefix's token to the other's keys.
         let keys = [cloud.url("t/a"), cloud.url("t/data/b")];
-        let deleted = storage.delete_many(keys.clone()).await.into_result();
-        assert_eq!(deleted.unwrap(), 2, "{cloud:?}");
+        let deleted = storage.delete_many(keys.clone()).await;
+        assert_eq!(deleted.unwrap().deleted, 2, "{cloud:?}");
         storage.copy(&keys[0], &keys[1]).await.unwrap();
         for request in store.server.take_requests() {
             let is_data = request.path().contains("/t/data/");

@@ -133,14 +133,14 @@ impl<S: State> Inner<S> {
             .map(|shard| storage.delete_prefix(places.shard(shard)).into_future())
             .buffered(8);
         while let Some(report) = emptied.try_next().await? {
-            deleted += report.into_result()?;
+            deleted += report.deleted;
         }
 
         let rows = storage.list(places.shard(last_shard)).await?;
         let mut doomed: Vec<_> = rows.into_iter().map(|row| row.location).collect();
         doomed.retain(|at| layout::listed_version(at).is_some_and(|version| version < boundary));
         doomed.extend(self.unused_checkpoints(boundary).await?);
-        deleted += storage.delete_many(doomed).await.into_result()?;
+        deleted += storage.delete_many(doomed).await?.deleted;
         Ok(Expired { boundary, deleted })
     }
 

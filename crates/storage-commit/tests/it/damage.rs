@@ -70,11 +70,7 @@ async fn a_missing_entry_is_never_taken_for_the_end() {
         (log_of(39).await, 21..39),
         (sparse, 90..190),
     ] {
-        store
-            .delete_many(gap.clone().map(entry_url))
-            .await
-            .into_result()
-            .unwrap();
+        store.delete_many(gap.clone().map(entry_url)).await.unwrap();
         let error = refusal(&store).await;
         assert_eq!(error.kind(), ErrorKind::Corrupt);
         assert!(

@@ -88,7 +88,11 @@ async fn a_name_that_no_listing_showed_is_kept_and_reported() {
     let disk = Disk::new();
     disk.plant(&["t/a"]);
     fs::write(disk.path("t").join(OsStr::from_bytes(b"\xff")), "").unwrap();
-    let report = disk.storage.delete_prefix(disk.at("t")).await.unwrap();
+    let report = disk
+        .storage
+        .delete_prefix(disk.at("t"))
+        .await
+        .unwrap_or_else(storage_io::DeleteReport::from);
     assert_eq!((report.deleted, report.failed.len()), (1, 1));
     assert_eq!(report.failed[0].kind(), ErrorKind::InvalidLocation);
     assert_eq!(disk.on_disk(), ["t/", "t/\u{fffd}"]);

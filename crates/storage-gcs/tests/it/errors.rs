@@ -282,7 +282,8 @@ async fn each_key_of_a_batch_has_its_own_error() {
         let report = stage
             .failing(Reply::ok(body))
             .delete_many(["gs://b/a", AT])
-            .await;
+            .await
+            .unwrap_or_else(storage_io::DeleteReport::from);
         let [error] = &report.failed[..] else {
             panic!("{report:?}")
         };

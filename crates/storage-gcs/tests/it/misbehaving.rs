@@ -26,7 +26,11 @@ async fn a_web_page_or_an_error_in_a_200_is_never_success() {
         refused(storage.list("gs://b/").await, kind);
         refused(storage.write(AT, data(PART + 1)).await, kind);
         refused(storage.write(AT, data(PART + 1)).if_absent().await, kind);
-        let mut errors = storage.delete_many([AT, "gs://b/other"]).await.failed;
+        let mut errors = storage
+            .delete_many([AT, "gs://b/other"])
+            .await
+            .unwrap_or_else(storage_io::DeleteReport::from)
+            .failed;
         errors.push(storage.write(AT, "x").await.unwrap_err());
         errors.push(storage.delete(AT).await.unwrap_err());
         let found: Vec<_> = errors.iter().map(|e| (e.kind(), e.effect())).collect();

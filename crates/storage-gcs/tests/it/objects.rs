@@ -124,7 +124,10 @@ async fn a_key_that_a_batch_would_trim_never_deletes_its_neighbour() {
         gcs.insert("b", key, "x");
     }
     let doomed = ["k ", " k", "bad\nname", "k\u{a0}", "other"].map(|key| format!("gs://b/{key}"));
-    let report = handle(&gcs.url(), &[]).delete_many(doomed).await;
+    let report = handle(&gcs.url(), &[])
+        .delete_many(doomed)
+        .await
+        .unwrap_or_else(storage_io::DeleteReport::from);
     assert_eq!(gcs.keys("b"), ["k"]);
     let [error] = &report.failed[..] else {
         panic!("{report:?}")
@@ -147,7 +150,7 @@ async fn deletes_go_in_batches_or_singly_where_there_are_none() {
         let report = storage
             .delete_many((0..20).map(|n| format!("gs://b/{n}")))
             .await;
-        assert_eq!(report.into_result().unwrap(), 20);
+        assert_eq!(report.unwrap().deleted, 20);
         assert_eq!((gcs.keys("b").len(), proxy.requests().len()), (0, requests));
     }
 }

@@ -58,8 +58,8 @@ impl iceberg::io::Storage for Files {
     }
 
     async fn delete_prefix(&self, path: &str) -> Result<()> {
-        let report = self.0.delete_prefix(path).await.map_err(to_iceberg)?;
-        report.into_result().map(drop).map_err(to_iceberg)
+        self.0.delete_prefix(path).await.map_err(to_iceberg)?;
+        Ok(())
     }
 
     async fn delete_stream(&self, paths: BoxStream<'static, String>) -> Result<()> {
@@ -67,6 +67,7 @@ impl iceberg::io::Storage for Files {
         let mut chunks = paths.chunks(DELETES_AT_ONCE);
         while let Some(chunk) = chunks.next().await {
             let report = self.0.delete_many(chunk).await;
+            let report = report.unwrap_or_else(DeleteReport::from);
             all.deleted += report.deleted;
             all.failed.extend(report.failed);
         }

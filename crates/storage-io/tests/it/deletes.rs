@@ -44,9 +44,15 @@ async fn each_key_of_a_batch_has_its_own_outcome() {
     for at in all {
         storage.write(at, "").await.unwrap();
     }
-    let report = storage
+    let error = storage
         .delete_many(all.into_iter().chain(["relative", "nope://b/k"]))
-        .await;
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), error.effect()),
+        (ErrorKind::InvalidLocation, Effect::Unknown)
+    );
+    let report = DeleteReport::from(error);
     let failed: Vec<_> = report
         .failed
         .iter()
@@ -63,7 +69,40 @@ async fn each_key_of_a_batch_has_its_own_outcome() {
     );
     assert_eq!(*store.0.lock().unwrap(), [3, 1]);
     assert_eq!(storage.list("mem://b").await.unwrap().len(), 1);
-    assert_eq!(report.into_result().unwrap_err().effect(), Effect::Unknown);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_folder_that_keeps_an_object_is_an_error_with_the_whole_report() {
+    let storage = private().layer(Fussy::default()).build().unwrap();
+    for key in ["a", "b", "locked"] {
+        storage.write(format!("mem://b/{key}"), "").await.unwrap();
+    }
+    let error = storage
+        .delete_prefix("mem://b")
+        .allow_root()
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), error.effect(), error.code()),
+        (
+            ErrorKind::PermissionDenied,
+            Effect::Unknown,
+            Some("AccessDenied")
+        )
+    );
+    let wrapped = std::io::Error::from(error);
+    let report = DeleteReport::from(Error::from(wrapped));
+    assert_eq!((report.deleted, report.failed.len()), (2, 1));
+    assert_eq!(report.failed[0].location().unwrap().key(), "locked");
+    assert_eq!(report.failed[0].effect(), Effect::NotApplied);
+
+    let error = storage
+        .delete_many(["mem://b/locked"; 2000])
+        .await
+        .unwrap_err();
+    assert_eq!(error.effect(), Effect::NotApplied);
+    assert!(format!("{error:?}").len() < 1000);
+    assert_eq!(DeleteReport::from(error).failed.len(), 2000);
 }
 
 #[tokio::test(start_paused = true)]

@@ -90,7 +90,7 @@ s3.put_object(Bucket=bucket, Key='d2/f', Body=b'')
         assert_eq!(storage.read(&copy).await.unwrap(), key);
     }
     let spaced = [" spaced ", "tab\tand\nline"].map(|key| format!("{folder}/{key}"));
-    storage.delete_many(spaced).await.into_result().unwrap();
+    storage.delete_many(spaced).await.unwrap();
     assert!(storage.exists(format!("{folder}/spaced")).await.unwrap());
 
     storage

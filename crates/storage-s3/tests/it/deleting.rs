@@ -32,7 +32,7 @@ async fn a_batch_holds_a_thousand_keys_and_a_checksum() {
     let server = Scripted::with(agreeable);
     let keys: Vec<_> = (0..2500).map(|i| format!("s3://b/{i}")).collect();
     let report = handle(&server, &[]).delete_many(keys).await;
-    assert_eq!(report.into_result().unwrap(), 2500);
+    assert_eq!(report.unwrap().deleted, 2500);
     let requests = server.requests();
     let mut sizes: Vec<_> = requests.iter().map(|r| batch_keys(r).len()).collect();
     sizes.sort_unstable();
@@ -48,7 +48,10 @@ async fn keys_stay_text_in_a_batch_or_go_alone() {
     });
     let keys = ["</Key><Key>x&", "bell\u{7}", "a//b", "space ", "nul\0"];
     let locations = keys.map(|key| format!("s3://b/{key}"));
-    let report = handle(&server, &[]).delete_many(locations).await;
+    let report = handle(&server, &[])
+        .delete_many(locations)
+        .await
+        .unwrap_or_else(storage_io::DeleteReport::from);
     assert_eq!((report.deleted, report.failed.len()), (4, 1));
     assert_eq!(report.failed[0].location().unwrap().key(), "bell\u{7}");
     let together = batch_keys(&sent(&server, Call::Batch)[0]);
@@ -97,7 +100,8 @@ async fn a_failure_for_a_key_that_was_not_sent_is_no_success() {
         let server = Scripted::always(xml("DeleteResult", &format!("<Error>{row}</Error>")));
         let report = handle(&server, &[])
             .delete_many(["s3://b/1", "s3://b/2"])
-            .await;
+            .await
+            .unwrap_or_else(storage_io::DeleteReport::from);
         assert_eq!((report.deleted, report.failed.len()), (0, 2));
         let error = &report.failed[0];
         assert_eq!(

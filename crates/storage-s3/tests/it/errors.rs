@@ -115,7 +115,8 @@ async fn table_holds_for_one_key_of_a_batch() {
         server.set_handler(answering(Call::Batch, reply));
         let report = storage
             .delete_many(["s3://b/k1", "s3://b/k2", "s3://b/k3"])
-            .await;
+            .await
+            .unwrap_or_else(storage_io::DeleteReport::from);
         if row.kind == "not_found" {
             assert_eq!((report.deleted, report.failed.len()), (3, 0), "{row:?}");
             continue;

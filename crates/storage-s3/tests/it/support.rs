@@ -114,7 +114,10 @@ impl Call {
             Self::List => storage.list("s3://b/d").await.map(drop),
             Self::Delete => storage.delete(at).await,
             Self::Batch => {
-                let report = storage.delete_many([at, "s3://b/k2"]).await;
+                let report = storage
+                    .delete_many([at, "s3://b/k2"])
+                    .await
+                    .unwrap_or_else(storage_io::DeleteReport::from);
                 report.failed.into_iter().next().map_or(Ok(()), Err)
             }
             Self::Copy => storage.copy("s3://b/source", at).await.map(drop),

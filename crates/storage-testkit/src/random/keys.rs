@@ -150,7 +150,7 @@ async fn delete_each(
             "{at:?} went when other keys were deleted"
         );
     }
-    storage.delete_many(batch).await.into_result()?;
+    storage.delete_many(batch).await?;
     for at in &all {
         ensure!(
             !storage.exists(at).await?,

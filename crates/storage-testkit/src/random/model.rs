@@ -312,18 +312,18 @@ impl Model {
     async fn delete_many(&mut self, keys: [&'static str; 2]) -> Checked {
         let report = self.storage.delete_many(keys.map(|key| self.at(key))).await;
         keys.into_iter().for_each(|key| self.set(key, None));
-        agree(&format!("delete {keys:?}"), report.into_result(), Ok(2))
+        agree(
+            &format!("delete {keys:?}"),
+            report.map(|r| r.deleted),
+            Ok(2),
+        )
     }
 
     async fn delete_prefix(&mut self) -> Checked {
         let folder = self.pick(&FOLDERS[1..]);
         let doomed = self.under(folder);
         doomed.iter().for_each(|&(key, _)| self.set(key, None));
-        let deleted = self
-            .storage
-            .delete_prefix(self.at(folder))
-            .await?
-            .into_result()?;
+        let deleted = self.storage.delete_prefix(self.at(folder)).await?.deleted;
         // Markers and real directories may count too.
         let objects = doomed.len() as u64;
         ensure!(

@@ -94,13 +94,7 @@ async fn conditional_deletes() {
 
 #[tokio::test(start_paused = true)]
 async fn batch_deletes() {
-    let call = async |storage: &Storage| {
-        storage
-            .delete_many([TO, FROM])
-            .await
-            .into_result()
-            .map(drop)
-    };
+    let call = async |storage: &Storage| storage.delete_many([TO, FROM]).await.map(drop);
     tells_the_truth([None, None], call).await;
 }
 
@@ -129,23 +123,20 @@ async fn listings_and_prefix_deletes() {
         let result = storage.delete_prefix("mem://store/d").await;
         faults.drain().await;
         let left = contents(&store).await;
-        match result {
-            Ok(report) => {
-                for key in &left {
-                    let names = |error: &storage_io::Error| {
-                        error.location().is_some_and(|at| at.key() == key)
-                    };
-                    assert!(
-                        report.failed.iter().any(names),
-                        "seed {seed}: {key} stayed unreported"
-                    );
-                }
-            }
-            Err(error) if left != all => {
-                assert_eq!(error.effect(), Effect::Unknown, "seed {seed}: {error}");
-                failed_midway += 1;
-            }
-            Err(_) => {}
+        let Err(error) = result else {
+            assert!(left.is_empty(), "seed {seed}: {left:?} stayed");
+            continue;
+        };
+        if left != all {
+            assert_eq!(error.effect(), Effect::Unknown, "seed {seed}: {error}");
+            failed_midway += 1;
+        }
+        // A listing that failed stands for all that it did not reach.
+        let failed = storage_io::DeleteReport::from(error).failed;
+        let named = Vec::from_iter(failed.iter().map(|e| e.location().unwrap().key()));
+        for key in &left {
+            let is_reported = named.contains(&key.as_str()) || named.contains(&"d/");
+            assert!(is_reported, "seed {seed}: {key} stayed unreported");
         }
     }
     assert!(

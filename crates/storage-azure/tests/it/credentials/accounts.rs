@@ -212,5 +212,5 @@ async fn a_batch_is_signed_again_in_every_part_after_a_renewal() {
         .build()
         .unwrap();
     let report = storage.delete_many(["az://c/a", "az://c/b"]).await;
-    assert_eq!(report.into_result().unwrap(), 2);
+    assert_eq!(report.unwrap().deleted, 2);
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use storage_io::DeleteReport;
 
 use super::super::errors::to_peer;
 use super::super::object_store::Result;
@@ -29,14 +30,14 @@ impl Adapter {
 
     async fn delete_batch(self, batch: Vec<Result<Path>>) -> Vec<Result<Path>> {
         let locations = Vec::from_iter(batch.iter().flatten().map(|path| self.location(path)));
-        let failed = match locations.as_slice() {
+        let error = match locations.as_slice() {
             // Does not queue behind bulk work.
-            [only] => Vec::from_iter(self.storage.delete(only).await.err()),
-            several => self.storage.delete_many(several).await.failed,
+            [only] => self.storage.delete(only).await.err(),
+            several => self.storage.delete_many(several).await.err(),
         };
-        if failed.is_empty() {
+        let Some(DeleteReport { failed, .. }) = error.map(DeleteReport::from) else {
             return batch;
-        }
+        };
         let failed: HashMap<_, _> = failed.iter().map(|e| (e.location(), e)).collect();
         let outcome = |path: Path| match failed.get(&Some(&self.location(&path))) {
             Some(&error) => Err(to_peer(error.clone(), &path)),

@@ -1,5 +1,7 @@
 //! Deleting one object, many, and a prefix.
 
+use storage_io::DeleteReport;
+
 use super::prelude::*;
 
 checks! {
@@ -41,7 +43,11 @@ async fn many(p: &Probe<'_>) -> Step {
     }
     let bad = p.at("not-an-object/");
     let batch: Vec<_> = doomed.iter().chain([&bad]).cloned().collect();
-    let mut report = p.storage.delete_many(batch).await;
+    let mut report = p
+        .storage
+        .delete_many(batch)
+        .await
+        .unwrap_or_else(DeleteReport::from);
 
     let own = report
         .failed
@@ -61,7 +67,7 @@ async fn prefix(p: &Probe<'_>) -> Step {
     for key in ["t/x", "t/d/e/f", "t/d/g", "t2/x", "t-"] {
         p.put(key, "x").await?;
     }
-    p.storage.delete_prefix(p.at("t")).await?.into_result()?;
+    p.storage.delete_prefix(p.at("t")).await?;
     let left = p.keys_in(&p.dir).await?;
     ensure!(
         left == ["t-", "t2/x"],
@@ -77,7 +83,7 @@ async fn prefix(p: &Probe<'_>) -> Step {
         p.storage.delete_prefix(p.at("t")).await,
         "deleting a missing prefix",
     )?;
-    let deleted = again.into_result()?;
+    let deleted = again.deleted;
     ensure!(
         deleted == 0,
         "deleting a missing prefix reports {deleted} objects"

@@ -103,15 +103,9 @@ async fn tags(p: &Probe<'_>) -> Step {
 async fn delete(p: &Probe<'_>) -> Step {
     let at = p.at("k");
     unsupported(p.storage.delete(&at).await, "a delete")?;
-    unsupported(
-        p.storage.delete_many([&at]).await.into_result(),
-        "a batch delete",
-    )?;
+    unsupported(p.storage.delete_many([&at]).await, "a batch delete")?;
     let prefix = p.storage.delete_prefix(&p.dir).await;
-    unsupported(
-        prefix.and_then(|report| report.into_result()),
-        "deleting a prefix",
-    )?;
+    unsupported(prefix, "deleting a prefix")?;
     if p.has(Capability::Write) {
         let from = p.put("from", "x").await?;
         unsupported(p.storage.rename(&from, &at).await, "a rename")?;
