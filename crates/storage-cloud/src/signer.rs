@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderValue, Method, Uri};
 use storage_core::{Error, ErrorKind, Payload, RequestSigner, Result, SignRequest, SignedRequest};
 
 use crate::catalog::RemoteSigner;
-use crate::credentials::failure_to_authorize;
+use crate::credentials::{failure_to_authorize, refuse_login};
 use crate::transport::Transport;
 use crate::{request, runtime};
 
@@ -95,6 +95,7 @@ fn apply(signed: SignedRequest, head: &mut Parts) -> Result<()> {
     head.uri = uri
         .filter(is_safe)
         .ok_or_else(|| unusable("a URL that is malformed or less secure"))?;
+    refuse_login(&head.uri).map_err(|error| error.context("the signer's answer"))?;
 
     let mut headers = HeaderMap::new();
     for (name, values) in &signed.headers {

@@ -112,8 +112,8 @@ pub(super) fn source(account: &Account, properties: &Properties) -> Result<Sourc
     if let Some(tenant) = tenant {
         chain = chain.env("AZURE_TENANT_ID", tenant);
     }
-    if let Some(authority) = properties.url(&keys::ADLS_AUTHORITY_HOST)? {
-        chain = chain.env("AZURE_AUTHORITY_HOST", authority.as_str());
+    if let Some(authority) = explicit::authority_host(properties)? {
+        chain = chain.env("AZURE_AUTHORITY_HOST", authority);
     }
     for identity in Identity::ALL {
         chain = match identity.why_off(properties)? {

@@ -112,6 +112,12 @@ pub(super) fn tenant(properties: &Properties) -> Result<Option<&str>> {
     }
 }
 
+pub(super) fn authority_host(properties: &Properties) -> Result<Option<String>> {
+    let key = &keys::ADLS_AUTHORITY_HOST;
+    let checked = |url| wire::check_endpoint(key.name(), &url).map(|()| url.into());
+    properties.url(key)?.map(checked).transpose()
+}
+
 fn shared_key(account: &Account, property: &str, key: &str) -> Result<Option<Credential>> {
     if hash::base64_decode(key).is_err() {
         let why = format!("the account key in `{property}` must be Base64");
@@ -138,11 +144,11 @@ fn client_secret(properties: &Properties) -> Result<Option<Source<Credential>>> 
     let (tenant, client) = ids.ok_or_else(|| {
         invalid_config("`adls.client-secret` needs both `adls.tenant-id` and `adls.client-id`")
     })?;
-    let authority = properties.url(&keys::ADLS_AUTHORITY_HOST)?;
+    let authority = authority_host(properties)?;
     let provider = ClientSecretCredentialProvider::new()
         .with_tenant_id(tenant)
         .with_client_id(client)
         .with_client_secret(secret)
-        .with_authority_host(authority.map_or(PUBLIC_AUTHORITY.into(), String::from));
+        .with_authority_host(authority.as_deref().unwrap_or(PUBLIC_AUTHORITY));
     Ok(Some(Source::chain().then("client secret", provider)))
 }

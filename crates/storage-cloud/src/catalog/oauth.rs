@@ -36,6 +36,7 @@ pub(super) fn token_call(properties: &Properties, headers: &HeaderMap) -> Result
     let endpoint = properties.text(&keys::CATALOG_OAUTH2_URI)?;
     let uri = resolve(
         "`oauth2-server-uri`",
+        properties,
         properties.text(&keys::CATALOG_URI)?,
         endpoint.unwrap_or("v1/oauth/tokens"),
     )?;

@@ -1,13 +1,14 @@
 //! Signatures that a catalog allows to be used again.
 
 use std::num::NonZero;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::HeaderMap;
 use http::header::CACHE_CONTROL;
 use lru::LruCache;
 use parking_lot::Mutex;
 use storage_core::SignedRequest;
+use tokio::time::Instant;
 
 const CAPACITY: NonZero<usize> = NonZero::new(1024).unwrap();
 /// Larger answers are not kept. A real one, with its session token, is a few KiB.

@@ -52,6 +52,7 @@ impl RemoteSigner {
         let endpoint = [keys::SIGNER_ENDPOINT, keys::S3_SIGNER_ENDPOINT];
         let endpoint = resolve(
             "the signer's endpoint",
+            properties,
             first_set(properties, &base)?,
             first_set(properties, &endpoint)?.unwrap_or("v1/aws/s3/sign"),
         )?;

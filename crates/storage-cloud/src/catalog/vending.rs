@@ -23,8 +23,9 @@ pub(crate) fn vended<K: Cloud>(
     given: Option<Lease<Keyring<K::Credential>>>,
     transport: &Transport,
 ) -> Result<Cache<Keyring<K::Credential>>> {
-    let base = context.properties.text(&keys::CATALOG_URI)?;
-    let vendor = resolve("the refresh endpoint", base, endpoint).and_then(|endpoint| {
+    let properties = &context.properties;
+    let base = properties.text(&keys::CATALOG_URI)?;
+    let vendor = resolve("the refresh endpoint", properties, base, endpoint).and_then(|endpoint| {
         Ok(Arc::new(Vendor {
             session: Session::shared(context, transport)?,
             endpoint,

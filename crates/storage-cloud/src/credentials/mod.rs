@@ -10,10 +10,20 @@ mod surroundings;
 pub(crate) use access::Access;
 pub(crate) use cache::{Cache, Held, Lease};
 pub(crate) use crypto::Ring;
+use http::Uri;
 pub(crate) use keyring::{Grant, Keyring};
 pub use source::Source;
-use storage_core::{Error, ErrorClass, ErrorKind};
-pub(crate) use surroundings::Surroundings;
+use storage_core::{Error, ErrorClass, ErrorKind, Result};
+pub(crate) use surroundings::{Surroundings, is_local};
+
+/// The HTTP client would not send a login that is part of a URL, and would log it.
+pub(crate) fn refuse_login(uri: &Uri) -> Result<()> {
+    if uri.authority().is_some_and(|it| it.as_str().contains('@')) {
+        let why = "its URL cannot hold a user or a password";
+        return Err(Error::new(ErrorKind::InvalidConfig, why));
+    }
+    Ok(())
+}
 
 /// A failure of a provider, signer or catalog, as the failure of the request that needed it.
 ///

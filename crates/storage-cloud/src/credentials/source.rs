@@ -197,3 +197,53 @@ impl<C> fmt::Debug for Source<C> {
         f.debug_list().entries(places).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use storage_core::{Location, Properties};
+
+    use super::*;
+    use crate::Settings;
+
+    /// Answers after so many seconds.
+    #[derive(Debug)]
+    struct Slow(u64);
+
+    impl ProvideCredential for Slow {
+        type Credential = u64;
+
+        async fn provide_credential(&self, _: &Context) -> reqsign_core::Result<Option<u64>> {
+            tokio::time::sleep(Duration::from_secs(self.0)).await;
+            Ok(Some(self.0))
+        }
+    }
+
+    /// A client would load on the background runtime, whose clock cannot be paused.
+    async fn load(source: Source<u64>) -> Result<u64, ErrorKind> {
+        let root = Location::parse("toy://b").unwrap();
+        let context = storage_core::Context::new(&root, Properties::default());
+        let transport = Transport::open(&context, &Settings::default()).unwrap();
+        let found = source.load(&transport).await;
+        found.map(|found| *found).map_err(|error| error.kind())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_command_or_an_exchange_has_120_seconds() {
+        for (seconds, expected) in [(119, Ok(119)), (121, Err(ErrorKind::Timeout))] {
+            let command = Source::chain().then("command", Slow(seconds));
+            assert_eq!(load(command.then("next", Slow(0))).await, expected);
+            let exchange = Source::fixed(0).exchange("role", move |context, _| async move {
+                Ok(Slow(seconds).provide_credential(&context).await?.unwrap())
+            });
+            assert_eq!(load(exchange).await, expected);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_probe_has_4_seconds_and_then_the_next_source_is_tried() {
+        for (seconds, expected) in [(3, 3), (5, 0)] {
+            let probe = Source::chain().probe("metadata", Slow(seconds));
+            assert_eq!(load(probe.then("next", Slow(0))).await, Ok(expected));
+        }
+    }
+}

@@ -16,6 +16,7 @@ use storage_core::{Error, ErrorClass, ErrorKind, Result};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::crypto::Ring;
+use super::refuse_login;
 use crate::reply::{kind_of_status, retry_after};
 use crate::reqsign::signing_error;
 use crate::transport::Transport;
@@ -107,6 +108,7 @@ impl Surroundings {
 
     async fn fetch(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
         let (mut head, body) = request.into_parts();
+        refuse_login(&head.uri)?;
         if matches!(head.method, http::Method::PUT | http::Method::POST) {
             head.headers.insert(CONTENT_LENGTH, body.len().into());
         }
@@ -143,7 +145,7 @@ impl Surroundings {
 }
 
 /// Whether `host` is this machine or a service of its hypervisor, which no proxy can reach.
-fn is_local(host: &str) -> bool {
+pub(crate) fn is_local(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse() {
         Ok(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_link_local(),
         Ok(IpAddr::V6(ip)) => ip.is_loopback() || ip.segments().starts_with(&[0xfd00, 0xec2]),

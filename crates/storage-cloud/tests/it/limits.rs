@@ -69,6 +69,21 @@ async fn an_endless_reply_of_a_token_service_is_cut_off() {
     ];
     let error = handle(&store, &properties).stat(OBJECTS[2]).await;
     let error = error.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::CredentialsMissing);
+    assert!(error.message().contains(&(4 << 20).to_string()), "{error}");
+    assert_eq!(store.connections(), 0);
+}
+
+#[tokio::test]
+async fn an_endless_reply_of_a_catalog_is_cut_off() {
+    let (store, catalog) = (Scripted::replies([]), without_end(200));
+    let properties = [
+        ("uri", &*catalog.url()),
+        ("s3.remote-signing-enabled", "true"),
+    ];
+    let error = handle(&store, &properties).stat(OBJECTS[0]).await;
+    let error = error.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::CredentialsMissing);
     assert!(error.message().contains(&(4 << 20).to_string()), "{error}");
     assert_eq!(store.connections(), 0);
 }

@@ -11,6 +11,8 @@ mod signing;
 mod support;
 mod text;
 mod tls_and_proxies;
+#[cfg(unix)]
+mod token_services;
 mod travel;
 mod vending;
 

@@ -14,7 +14,7 @@ use crate::support::store::{Cloud, endpoints};
 use crate::support::{Pairs, child, closed_port, pairs};
 
 /// Every planted value holds this, in some case.
-const CANARY: &str = "canary";
+pub(crate) const CANARY: &str = "canary";
 /// 32 bytes in base64, which every cloud takes as a key.
 const KEY: &str = "CANARYcanaryCANARYcanaryCANARYcanaryCANARYA=";
 /// Of those bytes, in base64.
@@ -130,6 +130,12 @@ fn echo(status: u16, as_json: bool) -> Scripted {
     })
 }
 
+/// Also takes in what dependencies write through `log`.
+pub(crate) fn log_everything() {
+    let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+    logs.with_ansi(false).init();
+}
+
 fn show(error: &Error) {
     let serialized = serde_json::to_string(error).unwrap();
     println!("error: {error} {error:?} {error:#?} {serialized}");
@@ -139,7 +145,7 @@ fn show(error: &Error) {
 }
 
 /// Prints all that can be seen of a handle and its failures.
-async fn provoke(builder: StorageBuilder, cloud: Cloud) {
+pub(crate) async fn provoke(builder: StorageBuilder, cloud: Cloud) {
     println!("{builder:?}");
     let storage = match builder.build() {
         Ok(storage) => storage,
@@ -148,9 +154,7 @@ async fn provoke(builder: StorageBuilder, cloud: Cloud) {
     let at = cloud.url("k");
     println!("{storage:?} {:?}", storage.properties(&at));
     let stripped = storage.without_secrets().to_bytes();
-    let stripped = format!("{:?}", stripped.map(String::from_utf8));
-    // An endpoint is not a secret property, though no error shows its query.
-    println!("{}", stripped.replace("canary-in-query", ""));
+    println!("{:?}", stripped.map(String::from_utf8));
     let presigned = storage.presign(&at, PresignMethod::Get, Duration::from_secs(60));
     let outcomes = [
         storage.read(&at).await.map(drop),
@@ -168,7 +172,7 @@ async fn provoke(builder: StorageBuilder, cloud: Cloud) {
 }
 
 /// Every host name goes to `proxy`, so nothing leaves this machine.
-fn through(proxy: &str) -> StorageBuilder {
+pub(crate) fn through(proxy: &str) -> StorageBuilder {
     let proxy = proxy.replace("://", &format!("://{PROXY_USER}@"));
     Storage::builder()
         .properties(endpoints("http://store.test"))
@@ -294,9 +298,7 @@ fn environments(folder: &std::path::Path, service: &str) -> Vec<(Cloud, Pairs)> 
 #[tokio::test]
 async fn no_secret_shows_in_any_error_debug_output_or_log() {
     if let Some((cloud, proxies)) = child::input::<(Option<usize>, Vec<String>)>() {
-        // Also takes in what dependencies write through `log`.
-        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-        logs.with_ansi(false).init();
+        log_everything();
         let Some(cloud) = cloud.map(|index| crate::support::store::CLOUDS[index]) else {
             return provoke_properties(&proxies).await;
         };
@@ -341,7 +343,14 @@ async fn no_secret_shows_in_any_error_debug_output_or_log() {
     ] {
         assert!(sent.contains(secret), "{secret} was never sent");
     }
-    for expected in ["error: ", "cause: ", "reqsign", "reqwest", "storage_io"] {
+    for expected in [
+        "error: ",
+        "cause: ",
+        "reqsign",
+        "reqwest",
+        "hyper_util",
+        "storage_io",
+    ] {
         assert!(seen.contains(expected), "nothing from {expected}");
     }
 
@@ -361,8 +370,7 @@ async fn no_secret_shows_in_any_error_debug_output_or_log() {
 #[tokio::test]
 async fn the_arguments_of_a_credential_process_are_not_logged() {
     if let Some(endpoint) = child::input::<String>() {
-        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-        logs.with_ansi(false).init();
+        log_everything();
         let storage = Storage::from_properties([("s3.endpoint", endpoint)]).unwrap();
         storage.stat("s3://lake/k").await.unwrap();
         return;
@@ -389,27 +397,5 @@ async fn the_arguments_of_a_credential_process_are_not_logged() {
             .contains("PROCESS/")
     );
     assert!(seen.contains("executing credential process"), "{seen}");
-    assert!(!seen.contains(CANARY), "{seen}");
-}
-
-#[tokio::test]
-async fn a_containers_credentials_url_is_not_logged() {
-    if let Some(endpoint) = child::input::<String>() {
-        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-        logs.with_ansi(false).init();
-        let storage = Storage::from_properties([("s3.endpoint", endpoint)]).unwrap();
-        storage.stat("s3://lake/k").await.unwrap();
-        return;
-    }
-    let keys = json!({
-        "AccessKeyId": "TASK", "SecretAccessKey": "s", "Token": "t",
-        "Expiration": "2999-01-01T00:00:00Z",
-    });
-    let agent = Scripted::always(Reply::ok(keys.to_string()));
-    let store = Scripted::always(Reply::ok("data"));
-    let url = format!("{}/{CANARY}?id={CANARY}", agent.url());
-    let seen = child::run(store.url(), &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", &url)]);
-    assert_eq!(agent.requests()[0].query("id").unwrap(), CANARY);
-    assert!(seen.contains("fetching credentials from"), "{seen}");
     assert!(!seen.contains(CANARY), "{seen}");
 }

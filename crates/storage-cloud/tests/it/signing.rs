@@ -1,6 +1,8 @@
 //! What is asked of a remote or a user's signer, and what is done with its answer. Whether the
 //! signatures hold is checked on MinIO.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use storage_io::{
     Effect, Error, ErrorKind, PresignMethod, SignRequest, SignedRequest, Storage, StorageBuilder,
@@ -122,6 +124,25 @@ async fn remembered_signatures_are_bounded() {
         storage.read(format!("{FILE}{n}")).await.unwrap();
     }
     assert_eq!(catalog.requests_to("/sign").len(), 1026);
+}
+
+#[tokio::test]
+async fn a_signature_of_up_to_16_kib_is_remembered_for_30_seconds() {
+    for (padding, pause, signed) in [(15 << 10, 20, 1), (0, 31, 2), (16 << 10, 0, 2)] {
+        let (store, _, storage) = setup();
+        let answer =
+            json!({"uri": store.url() + "/lake/t/f", "headers": {"x": ["x".repeat(padding)]}});
+        let reply = Reply::ok(answer.to_string()).header("cache-control", "private, max-age=99");
+        let signer = Scripted::always(reply);
+        let storage = storage.properties([ENABLED, ("uri", &signer.url())]);
+        let storage = storage.build().unwrap();
+        storage.read(FILE).await.unwrap();
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(pause)).await;
+        tokio::time::resume();
+        storage.read(FILE).await.unwrap();
+        assert_eq!(signer.requests().len(), signed, "{padding} {pause}");
+    }
 }
 
 #[tokio::test]

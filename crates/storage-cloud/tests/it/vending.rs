@@ -248,6 +248,45 @@ async fn a_failing_catalog_gives_a_typed_error_and_is_never_followed_elsewhere()
 }
 
 #[tokio::test]
+async fn the_secrets_of_an_https_catalog_never_go_in_the_clear() {
+    let proxy = Scripted::always(Reply::new(500));
+    let (plain, refresh) = ("http://catalog.test/v1", Cloud::S3.refresh_key());
+    for properties in [
+        [("token", "t"), (refresh, plain), ("scope", "catalog")],
+        [
+            ("token", "t"),
+            ("s3.signer", "S3V4RestSigner"),
+            ("signer.uri", plain),
+        ],
+        [
+            ("credential", "c"),
+            (refresh, "v1"),
+            ("oauth2-server-uri", plain),
+        ],
+    ] {
+        let storage = Storage::builder()
+            .properties([
+                ("s3.endpoint", "http://store.test"),
+                ("s3.region", "us-east-1"),
+            ])
+            .properties([
+                ("uri", "https://catalog.test"),
+                ("http.proxy-uri", &proxy.url()),
+            ])
+            .properties(properties);
+        let error = storage
+            .build()
+            .unwrap()
+            .stat("s3://lake/t/f")
+            .await
+            .unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidConfig);
+        assert!(error.message().contains("must be `https://`"), "{error}");
+    }
+    assert_eq!(proxy.connections(), 0);
+}
+
+#[tokio::test]
 async fn while_the_catalog_is_down_only_the_prefix_that_has_expired_fails() {
     let (store, catalog) = (Store::start(Cloud::S3), Catalog::start());
     let (issuer, brief) = (store.clone(), Duration::from_millis(500));

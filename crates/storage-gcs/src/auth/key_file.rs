@@ -165,8 +165,11 @@ fn with_hidden_url(file: &Value) -> Value {
     let mut file = file.clone();
     let source = &mut file["credential_source"];
     let has_room = source["headers"].is_object() || source["headers"].is_null();
-    // On AWS, `url` is that of the instance's metadata.
-    if source["url"].is_string() && source["environment_id"].is_null() && has_room {
+    // `reqsign` takes a source with both of these for AWS, whose `url` it does not log.
+    let is_aws = ["environment_id", "regional_cred_verification_url"]
+        .iter()
+        .all(|name| source[name].is_string());
+    if source["url"].is_string() && !is_aws && has_room {
         source["headers"][URL_HEADER] = std::mem::replace(&mut source["url"], HIDDEN_URL.into());
     }
     file

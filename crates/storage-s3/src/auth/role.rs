@@ -6,6 +6,7 @@ use reqsign_aws_v4::{
 };
 use reqsign_core::{Context, ProvideCredential, Signer};
 use storage_cloud::reqsign::intercepted;
+use storage_cloud::wire;
 use storage_core::{Properties, Result, keys};
 
 use super::form::{self, SignedWhenSent};
@@ -76,7 +77,11 @@ impl TokenService {
             Some(name) => region::checked(keys::ASSUME_ROLE_REGION.name(), name)?,
             None => home_region.unwrap_or(DEFAULT_REGION).to_owned(),
         };
-        let endpoint = properties.url(&keys::STS_ENDPOINT)?.map(String::from);
+        let endpoint = properties.url(&keys::STS_ENDPOINT)?;
+        if let Some(url) = &endpoint {
+            wire::check_endpoint(keys::STS_ENDPOINT.name(), url)?;
+        }
+        let endpoint = endpoint.map(String::from);
         Ok(Self { region, endpoint })
     }
 
