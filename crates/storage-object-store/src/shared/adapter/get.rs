@@ -12,7 +12,8 @@ use super::super::errors::to_peer;
 use super::super::object_store::path::Path;
 use super::super::object_store::{GetOptions, GetRange, GetResult, GetResultPayload};
 use super::etag::Tags;
-use super::{Adapter, modified, object_meta};
+use super::modified::is_unchanged_since;
+use super::{Adapter, object_meta};
 
 impl Adapter {
     pub(super) async fn read(&self, path: &Path, options: &GetOptions) -> Result<GetResult> {
@@ -26,9 +27,9 @@ impl Adapter {
         let conditions = Conditions::new(options);
         if options.head {
             let metadata = self.storage.stat(&at).await?;
-            conditions.check(&metadata).map_err(label)?;
+            conditions.check(&at, &metadata).map_err(label)?;
             let range = range.resolve(metadata.size).map_err(label)?;
-            return Ok(found(path, &metadata, range, stream::empty().boxed()));
+            return Ok(found(path, &at, &metadata, range, stream::empty().boxed()));
         }
         let mut read = self.storage.read(&at);
         read = match range {
@@ -47,8 +48,8 @@ impl Adapter {
         let body = read.stream().await?;
         // The reply says which version it is of, so the other conditions need no request.
         let (metadata, range) = (body.metadata().clone(), body.range());
-        conditions.check(&metadata).map_err(label)?;
-        Ok(found(path, &metadata, range, body.boxed()))
+        conditions.check(&at, &metadata).map_err(label)?;
+        Ok(found(path, &at, &metadata, range, body.boxed()))
     }
 }
 
@@ -75,11 +76,12 @@ fn wanted(at: &Location, options: &GetOptions) -> Result<ByteRange> {
 
 fn found(
     path: &Path,
+    at: &Location,
     metadata: &Metadata,
     range: Range<u64>,
     body: BoxStream<'static, Result<Bytes>>,
 ) -> GetResult {
-    let meta = object_meta(path.clone(), metadata);
+    let meta = object_meta(path.clone(), at, metadata);
     let path = path.clone();
     let body = body.map_err(move |error| to_peer(error, &path));
     reply!(GetResult {
@@ -112,15 +114,11 @@ impl<'a> Conditions<'a> {
     }
 
     /// As in HTTP, a tag takes the place of the date beside it.
-    fn check(&self, object: &Metadata) -> Result<()> {
+    fn check(&self, at: &Location, object: &Metadata) -> Result<()> {
         let version = object.version.as_ref();
-        let time = || {
-            let why = "the store does not say when this object was written";
-            modified(object).ok_or_else(|| Error::new(ErrorKind::Unsupported, why))
-        };
         let is_expected = match (&self.if_match, self.options.if_unmodified_since) {
             (Some(tags), _) => tags.matches(version),
-            (None, Some(since)) => time()? <= since,
+            (None, Some(since)) => is_unchanged_since(at, object, since)?,
             (None, None) => true,
         };
         if !is_expected {
@@ -128,7 +126,7 @@ impl<'a> Conditions<'a> {
         }
         let is_known = match (&self.if_none_match, self.options.if_modified_since) {
             (Some(tags), _) => tags.matches(version),
-            (None, Some(since)) => time()? <= since,
+            (None, Some(since)) => is_unchanged_since(at, object, since)?,
             (None, None) => false,
         };
         match is_known {

@@ -1,11 +1,11 @@
-//! Listings. A key that no `Path` can spell is left out, so that its neighbours still list.
+//! Listings. A key that no `Path` can spell is an error, unless it holds nothing.
 
 use std::future::ready;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use storage_io::{Capability, Entry, Error, ErrorKind, List, Location, Operation, Printable};
+use storage_io::{Capability, Entry, Error, ErrorKind, List, Location, Operation};
 
 use super::super::errors::to_peer;
 use super::super::exact_path;
@@ -33,17 +33,20 @@ impl Adapter {
         if self.lists_in_order || offset.is_some() && self.has(&folder, Capability::OrderedList) {
             list = list.ordered();
         }
-        let mut names = Names::new(self);
+        let root = self.root.clone();
         let objects = list.recursive().try_filter_map(move |entry| {
-            let object = names.path(&entry).zip(entry.metadata);
-            ready(Ok(object.map(|(path, found)| object_meta(path, &found))))
+            ready(
+                path_of(&root, &entry)
+                    .map(|path| Some(object_meta(path?, &entry.location, &entry.metadata?))),
+            )
         });
         objects.map_err(move |e| to_peer(e, &prefix)).boxed()
     }
 
     pub(super) async fn one_level(&self, prefix: &Path) -> Result<ListResult> {
         let entries = self.storage.list(self.location(prefix)).ordered().await;
-        Ok(self.list_result(entries.map_err(|error| to_peer(error, prefix))?))
+        let result = entries.and_then(|entries| self.list_result(entries));
+        result.map_err(|error| to_peer(error, prefix))
     }
 
     /// What is in `folder` and after `offset`, which is relative to the root. `None` if that is
@@ -56,20 +59,21 @@ impl Adapter {
         }
     }
 
-    fn list_result(&self, entries: Vec<Entry>) -> ListResult {
-        let mut names = Names::new(self);
+    fn list_result(&self, entries: Vec<Entry>) -> storage_io::Result<ListResult> {
         let (mut common_prefixes, mut objects) = (Vec::new(), Vec::new());
         for entry in entries {
-            match (names.path(&entry), entry.metadata) {
-                (Some(path), Some(metadata)) => objects.push(object_meta(path, &metadata)),
+            match (path_of(&self.root, &entry)?, entry.metadata) {
+                (Some(path), Some(metadata)) => {
+                    objects.push(object_meta(path, &entry.location, &metadata))
+                }
                 (Some(path), None) => common_prefixes.push(path),
                 (None, _) => {}
             }
         }
-        reply!(ListResult {
+        Ok(reply!(ListResult {
             common_prefixes,
             objects,
-        })
+        }))
     }
 
     /// The first `count` entries whose keys start with `prefix`, which may end inside a name.
@@ -122,46 +126,31 @@ impl PaginatedListStore for Adapter {
         let size = options.max_keys.unwrap_or(DEFAULT_PAGE).max(1);
         let prefix = prefix.unwrap_or_default();
         let entries = self.first_entries(prefix, &options, size.saturating_add(1));
-        let entries = entries.await;
-        let mut entries = entries.map_err(|error| to_peer(error, &Path::from(prefix)))?;
+        let failed = |error| to_peer(error, &Path::from(prefix));
+        let mut entries = entries.await.map_err(failed)?;
         let has_more = entries.len() > size;
         entries.truncate(size);
         let last = entries.last().filter(|_| has_more);
         Ok(PaginatedListResult {
             page_token: last.map(|last| relative(&self.root, &last.location).to_owned()),
-            result: self.list_result(entries),
+            result: self.list_result(entries).map_err(failed)?,
         })
     }
 }
 
-/// Turns the keys of one listing into paths.
-struct Names {
-    root: Location,
-    has_warned: bool,
-}
-
-impl Names {
-    fn new(adapter: &Adapter) -> Self {
-        Self {
-            root: adapter.root.clone(),
-            has_warned: false,
-        }
+/// Leaving out what may hold data would give the caller part of a table as the whole.
+fn path_of(root: &Location, entry: &Entry) -> storage_io::Result<Option<Path>> {
+    let key = relative(root, &entry.location);
+    let path = match key.strip_suffix('/') {
+        Some(folder) => folder_path(folder),
+        None => exact_path(key),
+    };
+    if path.is_none() && entry.metadata.as_ref().is_none_or(|found| found.size > 0) {
+        let why = "this key is no `object_store` path; rename it, or list with the handle";
+        let error = Error::new(ErrorKind::InvalidLocation, why).during(Operation::List);
+        return Err(error.at(&entry.location));
     }
-
-    fn path(&mut self, entry: &Entry) -> Option<Path> {
-        let key = relative(&self.root, &entry.location);
-        let path = match key.strip_suffix('/') {
-            Some(folder) => folder_path(folder),
-            None => exact_path(key),
-        };
-        if path.is_none() && !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!(
-                first = %Printable(&entry.location),
-                "a listing leaves out keys that are no object_store path"
-            );
-        }
-        path
-    }
+    Ok(path)
 }
 
 /// The folder with an empty name would pass for the root.

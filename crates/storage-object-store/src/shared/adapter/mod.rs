@@ -4,6 +4,7 @@ mod delete;
 mod etag;
 mod get;
 mod list;
+mod modified;
 mod numbered_parts;
 mod put;
 mod upload;
@@ -14,7 +15,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use chrono::{DateTime, TimeDelta, Utc};
 use futures::stream::BoxStream;
 use storage_io::{Capability, IntoLocation, Location, Metadata, Printable, Storage};
 
@@ -169,22 +169,13 @@ impl fmt::Debug for Adapter {
     }
 }
 
-fn object_meta(location: Path, metadata: &Metadata) -> ObjectMeta {
+fn object_meta(location: Path, at: &Location, metadata: &Metadata) -> ObjectMeta {
     ObjectMeta {
         location,
-        last_modified: modified(metadata).unwrap_or_default(),
+        last_modified: modified::last_modified(at, metadata),
         size: metadata.size,
         e_tag: metadata.version.as_ref().map(etag::from_version),
         // This one would promise that the version can be read after it is replaced.
         version: None,
-    }
-}
-
-/// `DateTime::from` panics on a time that is out of its range, and a store can give one.
-fn modified(metadata: &Metadata) -> Option<DateTime<Utc>> {
-    let epoch = DateTime::UNIX_EPOCH;
-    match metadata.modified?.duration_since(std::time::UNIX_EPOCH) {
-        Ok(after) => epoch.checked_add_signed(TimeDelta::from_std(after).ok()?),
-        Err(before) => epoch.checked_sub_signed(TimeDelta::from_std(before.duration()).ok()?),
     }
 }

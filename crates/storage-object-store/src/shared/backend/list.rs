@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::future::ready;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use storage_io::{Capability, Error, ErrorKind, ListEntry, ListPage, ListRequest, Result, WriteId};
+use tokio::time::Instant;
 
 use super::super::exact_path;
 use super::super::object_store::ObjectMeta;

@@ -1,30 +1,40 @@
+use futures::StreamExt;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 
 use super::*;
 
 #[tokio::test]
-async fn keys_that_are_no_path_are_left_out_and_never_pass_for_another() {
-    let rig = Rig::new();
-    let odd = [
+async fn a_key_that_is_no_path_fails_a_listing_and_never_passes_for_another() {
+    for odd in [
         "t//a",
         "t/d//x",
         "t/../secret",
         "t/./a",
         "t/tab\t",
         "t/line\n/x",
-    ];
-    rig.fill(odd).await;
-    rig.fill(["t/a", "t/d/%41 #?", "t2/a", "t", "secret"]).await;
+    ] {
+        let rig = Rig::new();
+        rig.fill([odd, "t/a", "t/d/%41 #?", "t2/a", "t", "secret"]).await;
+        let rows: Vec<_> = rig.store.list(None).collect().await;
+        let (named, failed): (Vec<_>, Vec<_>) = rows.into_iter().partition(Result::is_ok);
+        let named = listed(futures::stream::iter(named).boxed()).await;
+        assert_eq!(named, ["a", "d/%41 #?"]);
+        for name in named {
+            let found = rig.store.get(&path(&name)).await.unwrap().bytes().await;
+            assert_eq!(found.unwrap(), format!("t/{name}"));
+        }
 
-    assert_eq!(listed(rig.store.list(None)).await, ["a", "d/%41 #?"]);
-    let top = rig.store.list_with_delimiter(None).await.unwrap();
-    assert_eq!(top.common_prefixes, [path("d")]);
-    assert_eq!(top.objects.len(), 1);
-    let inner = rig.store.list_with_delimiter(Some(&path("d"))).await;
-    assert_eq!(inner.unwrap().common_prefixes, []);
-    for name in ["a", "d/%41 #?"] {
-        let found = rig.store.get(&path(name)).await.unwrap().bytes().await;
-        assert_eq!(found.unwrap(), format!("t/{name}"));
+        let folder = odd.starts_with("t/d").then(|| path("d"));
+        let level = rig.store.list_with_delimiter(folder.as_ref()).await;
+        let page = rig.store.list_paginated(None, Default::default()).await;
+        let [row] = failed.try_into().unwrap();
+        for error in [row.err(), level.err(), page.err()] {
+            assert_eq!(kind(error.unwrap()), ErrorKind::InvalidLocation, "{odd}");
+        }
+
+        let at = format!("mem://lake/{odd}");
+        rig.storage.write(at, "").await.unwrap();
+        assert_eq!(listed(rig.store.list(None)).await, ["a", "d/%41 #?"]);
     }
 }
 
@@ -89,13 +99,13 @@ async fn pages_of_any_size_add_up_to_the_listing() {
         "t/a",
         "t/f",
         "t/fo",
-        "t/fo//odd",
         "t/fo/1",
         "t/fo/2",
         "t/fox",
         "t/fp",
     ])
     .await;
+    rig.storage.write("mem://lake/t/fo//odd", "").await.unwrap();
     let cases = [
         ("fo", None, None, &["fo", "fo/1", "fo/2", "fox"][..]),
         ("fo", Some("/"), None, &["fo", "fo/", "fox"]),

@@ -168,3 +168,33 @@ async fn a_tag_with_a_comma_or_a_percent_sign_still_matches_itself() {
     let error = store.get_opts(&path("k"), held).await.unwrap_err();
     assert_eq!(kind(error), ErrorKind::NotModified);
 }
+
+#[tokio::test]
+async fn twins_and_versions_that_were_written_at_one_time_differ_below_the_millisecond() {
+    let written = |tag| {
+        let reply = Reply::ok("x").header("etag", tag);
+        reply.header("last-modified", "Wed, 01 Jan 2025 00:00:00 GMT")
+    };
+    let exact = chrono::DateTime::from_timestamp(1_735_689_600, 0).unwrap();
+    let server = Scripted::always(written("\"1\""));
+    let store = |prefix| Adapter::new(super::errors::s3_at(&server.url()), prefix).unwrap();
+    let time = async |prefix, name| store(prefix).head(&path(name)).await.unwrap().last_modified;
+    let read_if_changed = async |since| {
+        let options = GetOptions::new().with_if_modified_since(Some(since));
+        let found = store("s3://lake").get_opts(&path("t/k"), options).await;
+        found.map(drop).map_err(kind)
+    };
+
+    let first = time("s3://lake", "t/k").await;
+    assert_eq!(first.timestamp_millis(), exact.timestamp_millis());
+    assert_eq!(first, time("s3://lake/t", "k").await);
+    assert_ne!(first, time("s3://twin", "t/k").await);
+    assert_ne!(first, time("s3://lake/twin", "t/k").await);
+    for since in [first, exact, exact + chrono::TimeDelta::milliseconds(1)] {
+        assert_eq!(read_if_changed(since).await, Err(ErrorKind::NotModified));
+    }
+
+    server.set_handler(move |_| written("\"2\""));
+    assert_ne!(first, time("s3://lake", "t/k").await);
+    assert_eq!(read_if_changed(first).await, Ok(()));
+}

@@ -156,7 +156,7 @@ async fn a_listing_outlasts_a_stall_and_fails_with_the_cause_of_a_break() {
     });
     rig.fill((0..3500).map(|n| format!("t/{n}"))).await;
     // Its pages and ours then end at different rows.
-    rig.fill(["t/0//odd"]).await;
+    rig.storage.write("mem://lake/t/0//odd", "").await.unwrap();
     let storage = handle(scheme(rig.store.clone().with_ordered_listings()));
     let third_page = |fault| Script::new(fault).on(Call::List).nth(3);
 
@@ -168,6 +168,28 @@ async fn a_listing_outlasts_a_stall_and_fails_with_the_cause_of_a_break() {
     rig.faults.script(third_page(Fault::FailBefore));
     let error = storage.list("mine:///").recursive().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listing_may_pause_for_an_hour_or_for_ever_if_it_can_start_after_a_key() {
+    let store = InMemory::new();
+    for n in 0..4500 {
+        store.put(&path(&format!("t/{n}")), "".into()).await.unwrap();
+    }
+    for (claims, pause, expected) in [
+        (&[][..], 3599, Ok(4499)),
+        (&[], 3601, Err(ErrorKind::Unknown)),
+        (&[OrderedList, StartAfter], 3601, Ok(4499)),
+    ] {
+        let storage = handle(scheme(store.fork()).with(claims.iter().copied()));
+        let mut rows = storage.list("mine:///t/").recursive();
+        rows.try_next().await.unwrap().unwrap();
+        tokio::time::sleep(std::time::Duration::from_secs(pause)).await;
+        // Idle listings are dropped as another turns a page.
+        storage.list("mine:///other/").recursive().await.unwrap();
+        let rest = rows.try_collect::<Vec<_>>().await;
+        assert_eq!(rest.map(|rest| rest.len()).map_err(|e| e.kind()), expected);
+    }
 }
 
 #[tokio::test]
