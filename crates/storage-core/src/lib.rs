@@ -7,6 +7,7 @@
 
 mod authority;
 mod backend;
+mod checksum;
 mod credentials;
 mod error;
 mod factory;
@@ -31,6 +32,7 @@ pub use backend::{
     WriteRequest,
 };
 pub use bytes::Bytes;
+pub use checksum::{Checksum, ChecksumAlgorithm};
 pub use credentials::{CredentialProvider, Credentials};
 pub use error::{
     Classification, Effect, Error, ErrorClass, ErrorKind, MAX_CHAIN_DEPTH, Operation, Result,

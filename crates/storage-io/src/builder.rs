@@ -1,6 +1,5 @@
 //! Configuring a handle.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -151,11 +150,11 @@ impl StorageBuilder {
         let registry = self.registry.unwrap_or_else(|| Registry::global().clone());
         config.gather_scopes()?;
         let known = KnownKeys::of(&registry);
-        let resources = Resources::new(&config.base.properties, config.jitter_seed)?;
+        let mut checker = known.checker();
+        let resources = Resources::new(&config.budgets(), config.jitter_seed)?;
         let resources = self.resources.unwrap_or_else(|| Arc::new(resources));
-        let mut warned = BTreeSet::new();
         let mut check = |grant: &Grant| {
-            known.check(&grant.properties, &mut warned)?;
+            checker.check(&grant.properties)?;
             Settings::new(&grant.properties)?;
             Plugins::named_by(&grant.properties, &resources.shared)
         };

@@ -1,17 +1,18 @@
 //! Copying and renaming, within a store where it can and through the handle where not.
 
+use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use storage_core::{
     Attributes, Capability, Condition, CopyRequest, Effect, Error, ErrorKind, Metadata, Result,
-    Version,
+    WriteId,
 };
 
 use crate::Written;
 use crate::call::Call;
-use crate::delete::delete_one;
+use crate::copied_source::CopiedSource;
 use crate::read::stream_whole;
 use crate::request::{Attempts, Lane, Replay, Target, is_declined};
-use crate::same_object::{is_same_object, proves_same_object};
+use crate::same_object::{is_same_object, proves_same_object, share_marks};
 use crate::write::{Transfer, WriteOptions, publish, require_condition};
 
 /// A copy, from [`Storage::copy`](crate::Storage::copy).
@@ -82,8 +83,9 @@ impl IntoFuture for CopyObject {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.0
-            .run(|from, to, condition| async move { Ok(copy(&from, &to, &condition).await?.0) })
+        self.0.run(
+            |from, to, condition| async move { Ok(copy(&from, &to, &condition, None).await?.0) },
+        )
     }
 }
 
@@ -113,10 +115,11 @@ async fn rename(from: Target, to: Target, condition: Condition) -> Result<Rename
         .map_err(|e| from.label(e))?;
     if is_same_object(&from, &to) {
         // A copy and a delete would lose it.
-        copy(&from, &to, &condition).await?;
+        copy(&from, &to, &condition, None).await?;
         return Ok(Renamed { atomic: true });
     }
-    if from.store.id == to.store.id && to.has(Capability::AtomicRename) {
+    let is_one_store = from.store.id == to.store.id;
+    if is_one_store && to.has(Capability::AtomicRename) {
         let attempt = || {
             to.backend()
                 .rename(&from.location, &to.location, &condition)
@@ -128,46 +131,34 @@ async fn rename(from: Target, to: Target, condition: Condition) -> Result<Rename
             Err(_) => {}
         }
     }
-    // Under `if_absent`, a copy onto itself is refused.
-    if condition == Condition::None && proves_same_object(&from, &to).await? {
+    // A store that copies by itself knows its keys apart.
+    let may_be_one = !(is_one_store && to.has(Capability::Copy));
+    if may_be_one && proves_same_object(&from, &to, &condition).await? {
         return Ok(Renamed { atomic: true });
     }
-    let (_, copied) = copy(&from, &to, &condition).await?;
-    // A source that was replaced meanwhile holds bytes that the copy does not.
-    let if_version = copied.filter(|_| from.has(Capability::ConditionalDelete));
-    let deleted = match delete_one(&from, if_version.as_ref()).await {
-        Err(error)
-            if matches!(
-                error.kind(),
-                ErrorKind::VersionMismatch | ErrorKind::Unsettled
-            ) =>
-        {
-            match from.stat().await {
-                Err(gone) if gone.kind() == ErrorKind::NotFound => Ok(()),
-                _ => Err(error),
-            }
-        }
-        other => other,
-    };
-    deleted
-        .map(|()| Renamed { atomic: false })
-        .map_err(|error| {
+    let id = (may_be_one && share_marks(&from, &to)).then(WriteId::random);
+    let (_, copied) = copy(&from, &to, &condition, id).await?;
+    match copied.delete(&from, id).await {
+        Ok(()) => Ok(Renamed { atomic: false }),
+        Err(error) => {
             let error = error.context("the copy was made, but its source was not deleted");
-            from.label(error.with_effect(Effect::Unknown))
-        })
+            Err(from.label(error.with_effect(Effect::Unknown)))
+        }
+    }
 }
 
-/// Gives the copy, and the version that it is of.
+/// Gives the copy, which is marked with `id`, and what it is of.
 async fn copy(
     from: &Target,
     to: &Target,
     condition: &Condition,
-) -> Result<(Written, Option<Version>)> {
+    id: Option<WriteId>,
+) -> Result<(Written, CopiedSource)> {
     let mut restarts = Attempts::new(Replay::Harmless);
     if is_same_object(from, to) || from.store.id == to.store.id && to.has(Capability::Copy) {
         let (source, _) = from.stat().await.map_err(|error| from.label(error))?;
         match copy_within(from, to, condition, &source).await {
-            Ok(written) => return Ok((written, source.version)),
+            Ok(written) => return Ok((written, CopiedSource::new(source))),
             // A source that has changed since the stat is streamed in its new state.
             Err(e) if e.kind() == ErrorKind::NotFound || is_declined(&e) => {}
             Err(error) => return Err(error),
@@ -177,10 +168,12 @@ async fn copy(
         let stream = stream_whole(from.clone())
             .await
             .map_err(|e| from.label(e))?;
-        let source = stream.metadata().clone();
-        let transfer = Transfer::new(to.clone(), options(to, condition, &source))?;
-        match transfer.pour(stream).await {
-            Ok(written) => return Ok((written, source.version)),
+        let mut options = options(to, condition, stream.metadata());
+        options.id = id;
+        let mut source = CopiedSource::new(stream.metadata().clone());
+        let stream = stream.inspect_ok(|bytes| source.note(bytes));
+        match Transfer::new(to.clone(), options)?.pour(stream).await {
+            Ok(written) => return Ok((written, source)),
             // The destination has no version condition, so it is the source that changed.
             Err(error) if error.kind() == ErrorKind::VersionMismatch => {
                 restarts

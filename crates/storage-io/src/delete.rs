@@ -200,6 +200,8 @@ async fn delete_folder(target: Target) -> Result<DeleteReport> {
     while let Some(part) = running.next().await {
         report.add(joined(part)?);
     }
+    let left_out = lister.left_out.into_iter().map(|error| target.label(error));
+    report.failed.extend(left_out);
     if let Err(error) = listed {
         if report.deleted == 0 && report.failed.is_empty() {
             return Err(error);
@@ -241,8 +243,9 @@ async fn delete_batch(target: &Target, locations: Vec<Location>) -> DeleteReport
     while left.len() > 1 || rounds > 0 && !left.is_empty() {
         rounds += 1;
         let locations: Vec<Location> = left.iter().map(|(at, _)| at.clone()).collect();
-        let results = match send_batch(target, &locations).await {
-            Ok(results) => results,
+        let sent = send_batch(target, &locations);
+        let results = match attempts.make(target, Lane::Bulk, sent).await {
+            Ok((results, _)) => results,
             Err(error) if is_declined(&error) => break,
             Err(error) => vec![Err(error); left.len()],
         };
@@ -292,7 +295,6 @@ async fn delete_batch(target: &Target, locations: Vec<Location>) -> DeleteReport
 }
 
 async fn send_batch(target: &Target, locations: &[Location]) -> Result<Vec<Result<()>>> {
-    let _connection = target.connect(Lane::Bulk).await;
     let results = target
         .send(0, target.backend().delete_many(locations))
         .await?;

@@ -27,6 +27,7 @@
 mod builder;
 mod call;
 mod config;
+mod copied_source;
 mod copy;
 mod delete;
 mod delete_report;

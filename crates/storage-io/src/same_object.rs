@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use storage_core::{
-    Capability, Error, ErrorKind, Metadata, Payload, Result, WriteId, WriteRequest,
+    Capability, Condition, Error, ErrorKind, Metadata, Payload, Result, WriteId, WriteRequest,
 };
 
+use crate::copied_source::{is_recent, time_between};
 use crate::delete::delete_one;
 use crate::request::{Lane, Replay, Target};
 
-/// How far apart two protocols may put the time of one file.
+/// The coarsest step of a file's time, and so how far apart two protocols may put it.
 const CLOCK_GRAIN: Duration = Duration::from_secs(2);
 
 /// Whether their names say so.
@@ -17,41 +18,57 @@ pub(crate) fn is_same_object(from: &Target, to: &Target) -> bool {
     from.store.id.place == to.store.id.place && from.location.key() == to.location.key()
 }
 
-/// Whether the stores say so. No name shows a second DNS name or user, a linked folder, or a
-/// server that ignores case. It costs one stat, unless the destination looks just like the source.
-pub(crate) async fn proves_same_object(from: &Target, to: &Target) -> Result<bool> {
-    // A store that copies by itself knows its keys apart.
-    if from.store.id.place == to.store.id.place && to.has(Capability::Copy) {
-        return Ok(false);
-    }
-    let destination = match to.stat().await {
-        Ok((destination, _)) => destination,
-        // The source can be read, and a destination may be one that can only be written.
-        Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
-            return Ok(false);
-        }
-        Err(error) => return Err(error),
-    };
-    let (source, _) = from.stat().await.map_err(|error| from.label(error))?;
-    if !look_alike(&source, &destination) {
-        return Ok(false);
-    }
-    let shared = match to.has(Capability::Delete) {
-        true => share_a_probe(to, from).await,
-        false => share_a_probe(from, to).await,
-    };
-    shared.map_err(|error: Error| {
+/// Whether the mark of a write to `to` would show on `from`, if they were one object.
+pub(crate) fn share_marks(from: &Target, to: &Target) -> bool {
+    from.has(Capability::Attributes) && to.has(Capability::Attributes)
+}
+
+/// Whether the stores say so. No name shows a second DNS name or user, a link, or a server that
+/// ignores case. It costs one stat, unless the destination looks just like the source or cannot
+/// be read. If doubt remains, it sees to it that a copy onto the source would show there.
+pub(crate) async fn proves_same_object(
+    from: &Target,
+    to: &Target,
+    condition: &Condition,
+) -> Result<bool> {
+    let doubt = |error: Error| {
         let doubt = "cannot tell whether the source and the destination are one object";
         error.not_applied().context(doubt)
-    })
+    };
+    let destination = match to.stat().await {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        Err(error) if error.kind() != ErrorKind::PermissionDenied => return Err(error),
+        seen => seen,
+    };
+    let (source, _) = from.stat().await.map_err(|error| from.label(error))?;
+    let is_marked = share_marks(from, to);
+    match destination {
+        Ok(_) if *condition == Condition::IfAbsent => {
+            return Err(Error::new(ErrorKind::AlreadyExists, ""));
+        }
+        Ok((destination, _)) if !look_alike(&source, &destination) => return Ok(false),
+        // A probe finds a second name of the folder, but not a link to the file.
+        Ok(_) => {
+            let (written, observed) = match to.has(Capability::Delete) {
+                true => (to, from),
+                false => (from, to),
+            };
+            if share_a_probe(written, observed).await.map_err(doubt)? {
+                return Ok(true);
+            }
+        }
+        Err(denied) if !is_marked && source.modified.is_none() => return Err(doubt(denied)),
+        Err(_) => {}
+    }
+    if !is_marked && source.modified.is_some_and(is_recent) {
+        // So that writing it again would change its time.
+        tokio::time::sleep(CLOCK_GRAIN).await;
+    }
+    Ok(false)
 }
 
 fn look_alike(a: &Metadata, b: &Metadata) -> bool {
-    let gap = a.modified.zip(b.modified).map(|(a, b)| {
-        let since = a.duration_since(b);
-        since.unwrap_or_else(|earlier| earlier.duration())
-    });
-    a.size == b.size && gap.is_none_or(|gap| gap <= CLOCK_GRAIN)
+    a.size == b.size && time_between(a, b).is_none_or(|gap| gap <= CLOCK_GRAIN)
 }
 
 /// Whether an empty object that is written beside one shows beside the other.

@@ -1,15 +1,17 @@
 //! A handle that travels to another process: narrowing it, and its serialized form.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::fmt;
 use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use storage_core::{Error, ErrorKind, IntoLocation, Properties, Registry, Result, keys};
 
-use crate::Storage;
 use crate::config::{Config, Grant, KnownKeys, Plugins, is_catalog_call};
 use crate::router::Router;
+use crate::{Storage, StorageBuilder};
 
 const FORMAT: u32 = 1;
 /// How many received handles stay warm after their last user has dropped them, so that splits
@@ -21,7 +23,50 @@ const KEPT_WARM: usize = 16;
 struct Wire {
     format: u32,
     #[serde(default)]
-    properties: Option<BTreeMap<String, String>>,
+    properties: Option<Pairs>,
+}
+
+/// When it is read, it keeps only enough pairs to show that there are too many.
+#[derive(Default, Serialize)]
+#[serde(transparent)]
+struct Pairs(BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Pairs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Pairs {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of properties")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = map.next_entry()? {
+            if self.0.len() <= Properties::MAX_COUNT {
+                self.0.insert(name, value);
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl Pairs {
+    fn within_limits(self) -> Result<Self> {
+        if self.0.len() > Properties::MAX_COUNT {
+            return Err(too_large(Properties::MAX_COUNT, "properties"));
+        }
+        check_size(
+            self.0
+                .iter()
+                .map(|(name, value)| name.len() + value.len())
+                .sum(),
+        )?;
+        Ok(self)
+    }
 }
 
 impl Storage {
@@ -109,8 +154,7 @@ impl Storage {
             let key = known.find(name);
             key.is_some_and(|key| keeps_catalog || !keys::CATALOG.contains(key))
         });
-        let properties: BTreeMap<_, _> = config.flatten().into_iter().collect();
-        check_size(size_of_all(&properties))?;
+        let properties = Pairs(config.flatten().into_iter().collect()).within_limits()?;
         Ok(Wire {
             format: FORMAT,
             properties: Some(properties),
@@ -123,13 +167,17 @@ impl Storage {
         let properties = wire
             .properties
             .ok_or_else(|| corrupt("has no properties"))?;
-        check_size(size_of_all(&properties))?;
-        let properties: Properties = properties.into_iter().collect();
+        let properties: Properties = properties.within_limits()?.0.into_iter().collect();
         let known = RECEIVED.lock().find(&properties);
         let router = match known {
             Some(router) => router,
             None => {
-                let built = Self::from_properties(properties.iter())?.router;
+                let config = Config {
+                    base: Grant::of(properties.clone()),
+                    ..Config::default()
+                };
+                let builder = StorageBuilder::resume(config, Registry::global().clone());
+                let built = builder.build()?.router;
                 RECEIVED.lock().keep(properties, built)
             }
         };
@@ -143,15 +191,18 @@ impl Storage {
 /// Whether any backend would use the catalog's address and token.
 fn calls_catalog(config: &Config) -> bool {
     let keys = [keys::COMMON, keys::S3, keys::GCS, keys::AZURE].concat();
-    // It is cloned for each scope, so foreign keys and families of any size are left out.
+    // It is cloned for each scope, so foreign keys and families of any size are left out, and
+    // values are cut short: only flags, and whether the rest are set, decide.
     let mut base = config.base.clone();
     let spellings = keys
         .iter()
         .chain(Plugins::KEYS.iter())
         .flat_map(|key| key.spellings());
     let spellings: HashSet<_> = spellings.collect();
-    base.properties
-        .retain(|name| is_catalog_call(name) || spellings.contains(name));
+    let deciding = config.base.properties.iter();
+    let deciding = deciding.filter(|(name, _)| is_catalog_call(name) || spellings.contains(name));
+    let cut = deciding.map(|(name, value)| (name, format!("{value:.32}")));
+    base.properties = cut.collect();
     base.calls_catalog()
         || config.scopes.iter().any(|scope| {
             let mut grant = base.clone();
@@ -195,20 +246,16 @@ impl Received {
     }
 }
 
-fn size_of_all(properties: &BTreeMap<String, String>) -> usize {
-    properties
-        .iter()
-        .map(|(name, value)| name.len() + value.len())
-        .sum()
-}
-
 fn check_size(size: usize) -> Result<()> {
-    let limit = Storage::MAX_SERIALIZED_SIZE;
-    if size > limit {
-        let why = format!("a serialized handle has at most {limit} bytes; narrow it with `scoped`");
-        return Err(Error::new(ErrorKind::TooLarge, why));
+    if size > Storage::MAX_SERIALIZED_SIZE {
+        return Err(too_large(Storage::MAX_SERIALIZED_SIZE, "bytes"));
     }
     Ok(())
+}
+
+fn too_large(limit: usize, unit: &str) -> Error {
+    let why = format!("a serialized handle has at most {limit} {unit}; narrow it with `scoped`");
+    Error::new(ErrorKind::TooLarge, why)
 }
 
 fn check_format(format: u32) -> Result<()> {

@@ -182,6 +182,10 @@ impl Server {
                 ("s3.access-key-id", self.access_key()),
                 ("s3.secret-access-key", self.secret_key()),
                 ("s3.disable-ec2-metadata", "true"),
+                (
+                    "s3.conditional-delete",
+                    if self.kind == Kind::Moto { "true" } else { "" },
+                ),
             ],
         };
         let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());

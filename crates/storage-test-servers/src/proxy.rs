@@ -66,6 +66,14 @@ impl Fault {
         }
     }
 
+    /// Forwards it, and flips a bit of the reply's body.
+    pub fn damage_reply() -> Self {
+        Self::Rewrite(Box::new(|reply| {
+            let body = damaged(&reply.body);
+            reply.body(body)
+        }))
+    }
+
     /// A rule that applies this fault to the first request that `matches` accepts, and no other.
     pub fn once(
         self,
@@ -215,11 +223,7 @@ impl State {
             }
             Fault::Cut(bytes) => self.forward(request).await.cut_after(bytes),
             Fault::Damage => {
-                let mut body = request.body.to_vec();
-                if let Some(first) = body.first_mut() {
-                    *first ^= 1;
-                }
-                let body = body.into();
+                let body = damaged(&request.body);
                 self.forward(Request { body, ..request }).await
             }
             Fault::Rewrite(rewrite) => rewrite(self.forward(request).await),
@@ -235,6 +239,14 @@ impl State {
         let reply = exchange(self.upstream, request).await;
         reply.unwrap_or_else(|error| Reply::new(502).body(error.to_string()))
     }
+}
+
+fn damaged(body: &[u8]) -> bytes::Bytes {
+    let mut body = body.to_vec();
+    if let Some(first) = body.first_mut() {
+        *first ^= 1;
+    }
+    body.into()
 }
 
 async fn exchange(upstream: SocketAddr, request: Request) -> io::Result<Reply> {

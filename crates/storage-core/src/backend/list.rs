@@ -1,6 +1,6 @@
 //! What a listing asks of a backend, and what it gets.
 
-use crate::Metadata;
+use crate::{Error, Metadata};
 
 /// The options of one page of a listing.
 #[derive(Debug, Clone, Default)]
@@ -49,11 +49,18 @@ pub struct ListPage {
     pub entries: Vec<ListEntry>,
     /// The token for the next page, if there is one.
     pub next: Option<String>,
+    /// An error for each thing in this page's stretch that may hold data but has no row, such as a
+    /// file whose name is no key. The handle gives them after the listing's last row.
+    pub left_out: Vec<Error>,
 }
 
 impl ListPage {
     /// A page, followed by another if `next` is given.
     pub fn new(entries: Vec<ListEntry>, next: Option<String>) -> Self {
-        Self { entries, next }
+        Self {
+            entries,
+            next,
+            left_out: Vec::new(),
+        }
     }
 }

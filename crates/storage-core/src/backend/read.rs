@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
-use crate::{ByteRange, Error, ErrorKind, Metadata, Result, Version};
+use crate::{ByteRange, Checksum, Error, ErrorKind, Metadata, Result, Version};
 
 /// The bytes of a read, as they arrive.
 pub type Body = BoxStream<'static, Result<Bytes>>;
@@ -25,6 +25,9 @@ pub struct ReadRequest {
     /// Whether the caller wants all of the range in one buffer. A body of one chunk is then
     /// handed over without a copy.
     pub buffered: bool,
+    /// Whether the range starts a read of the whole object, so that [`ReadReply::checksum`] is
+    /// worth some cost.
+    pub wants_checksum: bool,
 }
 
 impl ReadRequest {
@@ -50,6 +53,9 @@ pub struct ReadReply {
     pub range: Range<u64>,
     /// The bytes, all of that one version.
     pub body: Body,
+    /// The checksum of the whole object, if the store gave one. The handle checks a whole read
+    /// against it, so a layer that changes the bytes must clear it.
+    pub checksum: Option<Checksum>,
 }
 
 impl ReadReply {
@@ -59,6 +65,7 @@ impl ReadReply {
             metadata,
             range,
             body,
+            checksum: None,
         }
     }
 

@@ -96,7 +96,7 @@ fn walk<'a>(mut link: &'a (dyn StdError + 'static)) -> Found<'a> {
         if let Some(raw) = link.downcast_ref::<io::Error>()
             && raw_kind.is_none_or(|kind| kind == ErrorKind::Unknown)
         {
-            raw_kind = Some(raw.kind().into());
+            raw_kind = Some(raw.into());
         }
         match next_link(link) {
             Some(next) => link = next,

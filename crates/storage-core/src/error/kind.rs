@@ -116,7 +116,7 @@ named_enum! {
         NotModified = "not_modified",
         /// The range starts at or past the end.
         RangeNotSatisfiable = "range_not_satisfiable",
-        /// The store is throttling.
+        /// The store is throttling, or this process is out of file descriptors.
         RateLimited = "rate_limited",
         /// The store failed or is down.
         Unavailable = "unavailable",
@@ -222,6 +222,19 @@ impl ErrorKind {
             Corrupt => "check the stored data, and any proxy on the way to it",
             Unsettled => "find out whose write is there",
             Unknown => "look at the status, the code and the cause",
+        }
+    }
+}
+
+impl From<&io::Error> for ErrorKind {
+    /// Also knows a lack of file descriptors, which has no [`io::ErrorKind`].
+    fn from(error: &io::Error) -> Self {
+        // The same on every Unix.
+        const ENFILE: i32 = 23;
+        const EMFILE: i32 = 24;
+        match error.raw_os_error() {
+            Some(ENFILE | EMFILE) if cfg!(unix) => Self::RateLimited,
+            _ => error.kind().into(),
         }
     }
 }

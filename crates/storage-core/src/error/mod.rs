@@ -327,7 +327,6 @@ impl From<io::Error> for Error {
     /// Gives back a storage error that the `io::Error` wraps. Any other takes its kind from
     /// [`io::ErrorKind`], and the effect that [`Error::new`] assumes for that kind.
     fn from(error: io::Error) -> Self {
-        Self::find_in(&error)
-            .unwrap_or_else(|| Self::new(error.kind().into(), "").with_source(error))
+        Self::find_in(&error).unwrap_or_else(|| Self::new((&error).into(), "").with_source(error))
     }
 }

@@ -36,6 +36,10 @@ impl Properties {
             line.push_str(piece);
             let (name, value) = split_pair(&line);
             properties.set(unescape(name, number)?, unescape(value, number)?);
+            if properties.0.len() > Self::MAX_COUNT {
+                let why = format!("a properties file has at most {} names", Self::MAX_COUNT);
+                return Err(Error::new(ErrorKind::TooLarge, why));
+            }
         }
         Ok(properties)
     }

@@ -17,7 +17,8 @@ pub struct Key {
     pub(super) value: ValueType,
     is_secret: bool,
     is_credential: bool,
-    is_family: bool,
+    is_for_one_host: bool,
+    pub(super) is_family: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +39,7 @@ impl Key {
             value,
             is_secret: false,
             is_credential: false,
+            is_for_one_host: false,
             is_family: false,
         }
     }
@@ -99,6 +101,14 @@ impl Key {
         self
     }
 
+    /// Its value is sent to the host that a location names. The handle therefore takes it only
+    /// from a scope that names that host, and is `InvalidConfig` otherwise.
+    #[must_use]
+    pub const fn for_one_host(mut self) -> Self {
+        self.is_for_one_host = true;
+        self
+    }
+
     /// It also stands for every `NAME.MEMBER`.
     #[must_use]
     pub const fn family(mut self) -> Self {
@@ -124,6 +134,11 @@ impl Key {
     /// Whether it was declared a [`credential`](Self::credential).
     pub fn is_credential(&self) -> bool {
         self.is_credential
+    }
+
+    /// Whether it was declared [`for_one_host`](Self::for_one_host).
+    pub fn is_for_one_host(&self) -> bool {
+        self.is_for_one_host
     }
 
     /// Whether `name`, in lower case, is one of its spellings or a member of its family.

@@ -7,6 +7,8 @@ mod value;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Bound;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use key::Key;
@@ -22,9 +24,12 @@ use crate::{Error, ErrorKind, Result, Secret};
 /// counts as not set. `Debug` shows names only. Each getter gives `InvalidConfig`, naming the
 /// key, for a bad value or for two spellings that disagree.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Properties(BTreeMap<String, String>);
+pub struct Properties(Arc<BTreeMap<String, String>>);
 
 impl Properties {
+    /// The most properties in a file or a serialized handle, those of all scopes together.
+    pub const MAX_COUNT: usize = 250_000;
+
     /// No properties.
     pub fn new() -> Self {
         Self::default()
@@ -33,12 +38,27 @@ impl Properties {
     /// Sets a property, in place of any earlier value.
     pub fn set(&mut self, name: impl AsRef<str>, value: impl AsRef<str>) {
         let name = name.as_ref().trim().to_ascii_lowercase();
-        self.0.insert(name, value.as_ref().trim().to_owned());
+        Arc::make_mut(&mut self.0).insert(name, value.as_ref().trim().to_owned());
+    }
+
+    /// Removes `key` in each of its spellings, and the members of its family.
+    pub fn remove(&mut self, key: &Key) {
+        let members = self.family(key).map(|(name, _)| name);
+        let held = key.spellings().filter(|name| self.0.contains_key(*name));
+        let names: Vec<_> = held.chain(members).map(str::to_owned).collect();
+        for name in names {
+            Arc::make_mut(&mut self.0).remove(&name);
+        }
     }
 
     /// Keeps the properties whose names `keep` accepts.
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
-        self.0.retain(|name, _| keep(name));
+        // Clones share the map until one of them changes.
+        let kept: Vec<bool> = self.0.keys().map(|name| keep(name)).collect();
+        if kept.contains(&false) {
+            let pairs = self.iter().zip(kept).filter(|(_, is_kept)| *is_kept);
+            *self = pairs.map(|(pair, _)| pair).collect();
+        }
     }
 
     /// Every name and value, secrets included, sorted by name.
@@ -53,8 +73,7 @@ impl Properties {
 
     /// Whether `key`, or a member of its family, has a value.
     pub fn contains(&self, key: &Key) -> bool {
-        self.iter()
-            .any(|(name, value)| !value.is_empty() && key.matches(name))
+        key.spellings().any(|name| self.get(name).is_some()) || self.members(key).next().is_some()
     }
 
     /// The value under exactly this name, in any case.
@@ -65,9 +84,23 @@ impl Properties {
 
     /// The members of a [family](Key::family), without its name, and their values.
     pub fn members<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.iter()
+        self.family(key)
             .filter(|(_, value)| !value.is_empty())
             .filter_map(|(name, value)| Some((key.member_of(name)?, value)))
+    }
+
+    /// The members of a family under their whole names, without a look at any other property.
+    fn family<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let families = key.spellings().filter(|_| key.is_family);
+        // `/` is the character after `.`.
+        let bounds = |name| {
+            (
+                Bound::Included(format!("{name}.")),
+                Bound::Excluded(format!("{name}/")),
+            )
+        };
+        let members = families.flat_map(move |name| self.0.range(bounds(name)));
+        members.map(|(name, value)| (&**name, &**value))
     }
 
     /// The value of `key` as text.
@@ -175,7 +208,7 @@ impl IntoIterator for Properties {
     type IntoIter = std::collections::btree_map::IntoIter<String, String>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        Arc::unwrap_or_clone(self.0).into_iter()
     }
 }
 

@@ -129,3 +129,13 @@ fn the_walk_is_bounded() {
     assert_eq!(classify(&*nested(MAX_CHAIN_DEPTH + 1)), unknown);
     assert_eq!(classify(&Cycle), unknown);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_lack_of_file_descriptors_is_transient() {
+    for raw in [23, 24].map(io::Error::from_raw_os_error) {
+        assert!(raw.to_string().contains("open files"), "{raw}");
+        assert_eq!(classify(&raw).unwrap().kind(), ErrorKind::RateLimited);
+        assert_eq!(Error::from(raw).kind(), ErrorKind::RateLimited);
+    }
+}

@@ -154,3 +154,15 @@ fn a_bad_file_is_refused_without_being_quoted() {
         ErrorKind::TooLarge
     );
 }
+
+#[test]
+fn a_file_of_too_many_names_is_refused() {
+    let mut file: String = (0..Properties::MAX_COUNT)
+        .map(|n| format!("{n}\n"))
+        .collect();
+    let parsed = Properties::parse(file.as_bytes()).unwrap();
+    assert_eq!(parsed.iter().count(), 250_000);
+    file.push_str("one-more");
+    let error = Properties::parse(file.as_bytes()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TooLarge);
+}

@@ -102,14 +102,35 @@ impl Config {
     }
 
     /// An empty list allows nothing: a limit must not vanish because its value did.
-    pub(crate) fn allowed_schemes(&self) -> Option<Vec<String>> {
+    pub(crate) fn allowed_schemes(&self) -> Option<String> {
         let mut properties = self.base.properties.iter();
         let (_, list) = properties.find(|(name, _)| keys::ALLOWED_SCHEMES.matches(name))?;
-        let schemes = list.split([',', ';', ' ']);
-        let schemes = schemes.map(|scheme| scheme.trim().trim_end_matches([':', '/']));
-        let schemes = schemes.filter(|scheme| !scheme.is_empty());
-        Some(schemes.map(str::to_ascii_lowercase).collect())
+        Some(list.to_owned())
     }
+
+    /// The base properties, with fewer connections than the default if the process may open only a
+    /// few files. Sockets would otherwise take every descriptor, and keep them while idle.
+    pub(crate) fn budgets(&self) -> Properties {
+        const KEPT_BACK: u64 = 16;
+        /// A copy on disk holds its source, its target, and two directories.
+        const PER_REQUEST: u64 = 4;
+        const DEFAULT: u64 = 64;
+        let mut budgets = self.base.properties.clone();
+        let room = descriptor_limit().map(|limit| limit.saturating_sub(KEPT_BACK) / PER_REQUEST);
+        if let Some(room @ ..DEFAULT) = room
+            && !budgets.contains(&keys::MAX_CONNECTIONS)
+        {
+            budgets.set(keys::MAX_CONNECTIONS.name(), room.max(1).to_string());
+        }
+        budgets
+    }
+}
+
+fn descriptor_limit() -> Option<u64> {
+    #[cfg(unix)]
+    return rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    None
 }
 
 fn split_scoped(name: &str) -> Option<(&str, &str)> {

@@ -126,15 +126,25 @@ impl Grant {
     pub(crate) fn drop_credentials(&mut self, keys: &[Key], vended: bool) {
         self.provider = None;
         self.signer = None;
-        let is_credential = |name: &str| keys.iter().any(|k| k.is_credential() && k.matches(name));
-        self.properties.retain(|name| match is_catalog_call(name) {
-            true => vended,
-            false => !is_credential(name) && !IMPERSONATION.matches(name),
-        });
+        let credentials = keys.iter().filter(|key| key.is_credential());
+        self.remove(credentials.filter(|key| !is_catalog_call(key.name())));
+        self.remove([&IMPERSONATION]);
+        if !vended {
+            self.remove(RENEWAL.iter().chain(SIGNING));
+        }
+    }
+
+    fn remove<'a>(&mut self, keys: impl IntoIterator<Item = &'a Key>) {
+        keys.into_iter().for_each(|key| self.properties.remove(key));
+    }
+
+    fn catalog(&self) -> Option<&str> {
+        let uri = self.properties.get(keys::CATALOG_URI.name());
+        uri.map(|uri| uri.trim_end_matches('/'))
     }
 
     /// Lays a scope over this. Credentials are replaced as a whole, and so is a catalog, and a
-    /// property in any of its spellings.
+    /// property in any of its spellings. The work grows with the scope, and not with what is here.
     pub(crate) fn overlay(&mut self, scope: &Scope, keys: &[Key]) {
         let inner = &scope.grant;
         if inner.has_credentials(keys) {
@@ -142,25 +152,24 @@ impl Grant {
             self.provider.clone_from(&inner.provider);
             self.signer.clone_from(&inner.signer);
         }
-        let catalog_of = |grant: &Self| {
-            let uri = grant.properties.get(keys::CATALOG_URI.name());
-            uri.map(|uri| uri.trim_end_matches('/').to_owned())
-        };
-        let catalogs = catalog_of(self).zip(catalog_of(inner));
-        if catalogs.is_some_and(|(outer, inner)| outer != inner) {
-            self.properties
-                .retain(|name| !is_among(keys::CATALOG, name));
+        if inner
+            .catalog()
+            .is_some_and(|own| self.catalog().is_some_and(|outer| outer != own))
+        {
+            self.remove(keys::CATALOG);
         } else if CATALOG_AUTH
             .iter()
             .any(|key| inner.properties.contains(key))
         {
-            self.properties.retain(|name| !is_among(CATALOG_AUTH, name));
+            self.remove(CATALOG_AUTH);
         }
         let is_set = |key: &&Key| key.spellings().any(|s| inner.properties.get(s).is_some());
-        let keys = keys.iter().filter(|key| !WHOLE_HANDLE.contains(key));
-        for key in keys.filter(is_set) {
-            self.properties
-                .retain(|name| key.spellings().all(|spelling| spelling != name));
+        let replaced = keys
+            .iter()
+            .filter(is_set)
+            .filter(|key| !WHOLE_HANDLE.contains(key));
+        for spelling in replaced.flat_map(Key::spellings) {
+            self.properties.remove(&Key::named(spelling));
         }
         let applies = |(name, _): &(&str, &str)| !is_among(WHOLE_HANDLE, name);
         self.properties

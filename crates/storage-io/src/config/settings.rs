@@ -8,13 +8,14 @@ use crate::write::{MAX_PART_SIZE, MIN_PART_SIZE};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Settings {
-    pub(crate) max_attempts: u64,
+    pub(crate) max_attempts: Option<u64>,
     pub(crate) total_timeout: Duration,
     pub(crate) min_wait: Duration,
     pub(crate) max_wait: Duration,
     pub(crate) stall_timeout: Duration,
     pub(crate) part_size: Option<u64>,
     pub(crate) hedge_reads: bool,
+    pub(crate) verify_checksums: bool,
 }
 
 impl Settings {
@@ -22,19 +23,21 @@ impl Settings {
         let duration =
             |key: &Key, default| Ok::<_, Error>(properties.duration(key)?.unwrap_or(default));
         let attempts = properties.number(&keys::RETRY_MAX_ATTEMPTS)?;
+        let attempts = attempts.map(|count| positive(&keys::RETRY_MAX_ATTEMPTS, count));
         let stall_timeout = duration(&keys::STALL_TIMEOUT, keys::DEFAULT_STALL_TIMEOUT)?;
         let part_size = properties.size(&keys::PART_SIZE)?;
         if part_size.is_some_and(|size| !(MIN_PART_SIZE..=MAX_PART_SIZE).contains(&size)) {
             return Err(must_be(&keys::PART_SIZE, "between 5MiB and 5GiB"));
         }
         Ok(Self {
-            max_attempts: positive(&keys::RETRY_MAX_ATTEMPTS, attempts.unwrap_or(10))?,
+            max_attempts: attempts.transpose()?,
             total_timeout: duration(&keys::RETRY_TOTAL_TIMEOUT, Duration::from_secs(120))?,
             min_wait: duration(&keys::RETRY_MIN_WAIT, Duration::from_millis(100))?,
             max_wait: duration(&keys::RETRY_MAX_WAIT, Duration::from_secs(10))?,
             stall_timeout: positive(&keys::STALL_TIMEOUT, stall_timeout)?,
             part_size,
             hedge_reads: properties.flag(&keys::HEDGE_READS)?.unwrap_or(true),
+            verify_checksums: properties.flag(&keys::VERIFY_CHECKSUMS)?.unwrap_or(true),
         })
     }
 }

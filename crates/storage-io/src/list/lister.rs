@@ -26,6 +26,8 @@ pub(crate) struct Lister {
     /// The keys that there are at least. A short page with more behind it counts as a full one.
     keys_proved: usize,
     page_size: usize,
+    /// What may hold data, and had no row in the pages so far.
+    pub(crate) left_out: Vec<Error>,
 }
 
 impl Lister {
@@ -48,6 +50,7 @@ impl Lister {
             requests: 0,
             keys_proved: 0,
             page_size: 1,
+            left_out: Vec::new(),
         };
         lister.fetch(whole);
         lister
@@ -71,6 +74,7 @@ impl Lister {
         let is_past_end = segment.until.is_some() && greatest >= segment.until;
         self.page_size = self.page_size.max(page.entries.len());
 
+        self.left_out.append(&mut page.left_out);
         let mut rows = page.entries;
         let listed = rows.len();
         rows.retain(|row| segment.holds(row.key()));
@@ -85,8 +89,17 @@ impl Lister {
             self.fetch(segment);
         }
         for row in &mut rows {
-            if matches!(row, ListEntry::Object(key, _) if key.ends_with('/')) {
-                *row = ListEntry::Marker(row.key().to_owned());
+            if let ListEntry::Object(key, metadata) = row
+                && key.ends_with('/')
+            {
+                if metadata.size > 0 && !self.request.for_delete {
+                    let why =
+                        "it holds data but is left out, as a key with a last `/` names a folder";
+                    let error = Error::new(ErrorKind::InvalidLocation, why);
+                    self.left_out
+                        .push(error.at(&self.target.location.with_key(&*key)));
+                }
+                *row = ListEntry::Marker(std::mem::take(key));
             }
         }
         Ok(Some(rows))

@@ -42,6 +42,9 @@ impl Entry {
 ///
 /// By default it covers one level, in any order. It is no snapshot: what is written or deleted
 /// meanwhile may or may not show.
+///
+/// What may hold data but cannot be listed, such as a file whose name is no key or a folder that
+/// may not be read, is an error. The stream gives every entry first, and then an error for each.
 #[must_use = "a listing does nothing until it is polled or awaited"]
 pub struct List {
     options: Options,
@@ -128,24 +131,31 @@ impl Options {
     fn entries(self) -> BoxStream<'static, Result<Entry>> {
         let (started, span) = (Instant::now(), self.call.span());
         let pages = span.in_scope(|| self.pages());
-        let pages = stream::try_unfold((pages, self.call), move |(pages, call)| {
+        let pages = stream::unfold(Some((pages, self.call)), move |state| {
             let next = async move {
-                let next = async {
-                    let mut pages = pages?;
-                    Ok(pages.next().await?.map(|page| (page, pages)))
+                let (pages, call) = state?;
+                let errors = match pages {
+                    Ok(mut pages) => match pages.next().await {
+                        Ok(Some(page)) => {
+                            let page: Vec<_> = page.into_iter().map(Ok).collect();
+                            return Some((page, Some((Ok(pages), call))));
+                        }
+                        ended => pages
+                            .lister
+                            .left_out
+                            .into_iter()
+                            .chain(ended.err())
+                            .collect(),
+                    },
+                    Err(error) => vec![error],
                 };
-                match next.await {
-                    Ok(Some((page, pages))) => Ok(Some((page, (Ok(pages), call)))),
-                    ended => {
-                        call.finished(started, ended.as_ref().err());
-                        ended.map(|_| None).map_err(|error| call.label(error))
-                    }
-                }
+                call.finished(started, errors.last());
+                let errors = errors.into_iter().map(|error| Err(call.label(error)));
+                Some((errors.collect(), None))
             };
             next.instrument(span.clone())
         });
-        let entries = pages.map_ok(|page| stream::iter(page).map(Ok));
-        entries.try_flatten().fuse().boxed()
+        pages.flat_map(stream::iter).fuse().boxed()
     }
 
     fn pages(&self) -> Result<Pages> {

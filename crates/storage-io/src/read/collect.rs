@@ -8,9 +8,11 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use storage_core::{ByteRange, Error, ErrorKind, Result};
 
-use super::fetch::{Fetch, Source};
+use super::fetch::Fetch;
 use super::pace::Pace;
 use super::plan::{Begun, Plan, begin, confirm, start_piece};
+use super::source::Source;
+use super::verify::Crc;
 use crate::request::{joined, spawn};
 
 pub(super) async fn collect(source: &Arc<Source>, range: ByteRange, plan: Plan) -> Result<Bytes> {
@@ -20,7 +22,12 @@ pub(super) async fn collect(source: &Arc<Source>, range: ByteRange, plan: Plan) 
     };
     match begin(source, range, plan).await? {
         Begun::Empty(_) => Ok(Bytes::new()),
-        Begun::Whole(fetch) => whole(fetch).await,
+        Begun::Whole(fetch) => {
+            let offset = fetch.remaining.start;
+            let bytes = whole(fetch).await?;
+            source.verify(offset, &bytes, None)?;
+            Ok(bytes)
+        }
         Begun::Split(first, wanted, pace) => {
             let bytes = in_pieces(source, first, wanted.clone(), pace).await?;
             confirm(source, range, &wanted).await?;
@@ -37,7 +44,7 @@ async fn whole(mut fetch: Fetch) -> Result<Bytes> {
     }
     let mut buffer = allocate(&wanted)?;
     buffer.extend_from_slice(&first);
-    Ok(fill(buffer, fetch).await?.freeze())
+    Ok(fill(buffer, fetch, &mut None).await?.freeze())
 }
 
 async fn in_pieces(
@@ -69,29 +76,36 @@ async fn in_pieces(
                 let offset = piece.start;
                 let fetch = match started {
                     Some(fetch) => fetch,
-                    None => start_piece(source, piece).await?,
+                    None => start_piece(source.clone(), piece).await?,
                 };
-                Ok((offset, fill(place, fetch).await?))
+                let mut crc = source.piece_crc();
+                Ok((offset, fill(place, fetch, &mut crc).await?, crc))
             }));
         }
         let Some(done) = running.next().await else {
             break;
         };
-        let (offset, piece) = joined(done)?;
+        let (offset, piece, crc) = joined(done)?;
         pace.piece_done(piece.len() as u64);
-        filled.push((offset, piece));
+        filled.push((offset, piece, crc));
     }
     // Neighbours in one allocation join without a copy.
-    filled.sort_unstable_by_key(|(offset, _)| *offset);
+    filled.sort_unstable_by_key(|(offset, ..)| *offset);
     let mut all = BytesMut::new();
-    for (_, piece) in filled {
+    for (offset, piece, crc) in filled {
+        source.verify(offset, &piece, crc.as_ref())?;
+        // A digest that is no CRC takes milliseconds a piece.
+        if crc.is_none() {
+            tokio::task::yield_now().await;
+        }
         all.unsplit(piece);
     }
     Ok(all.freeze())
 }
 
-async fn fill(mut buffer: BytesMut, mut fetch: Fetch) -> Result<BytesMut> {
+async fn fill(mut buffer: BytesMut, mut fetch: Fetch, crc: &mut Option<Crc>) -> Result<BytesMut> {
     while let Some(bytes) = fetch.next().await? {
+        crc.iter_mut().for_each(|crc| crc.update(&bytes));
         buffer.extend_from_slice(&bytes);
     }
     Ok(buffer)

@@ -1,110 +1,15 @@
 //! Reading one range of one version, through cuts and careless servers.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, stream};
-use storage_core::{
-    Body, ByteRange, Error, ErrorClass, ErrorKind, Mark, Metadata, ReadReply, ReadRequest, Result,
-    Version,
-};
+use storage_core::{Body, ByteRange, Error, ErrorClass, ErrorKind, ReadReply, Result};
 use tokio::time::{Instant, timeout_at};
 
+use super::source::{Source, replaced};
 use crate::request::{Attempts, Connection, Lane, Replay, Target};
-
-/// One version of an object. The first reply decides which, and every other must agree.
-pub(crate) struct Source {
-    pub(crate) target: Target,
-    if_version: Option<Version>,
-    if_changed: Option<Version>,
-    seen: OnceLock<Metadata>,
-}
-
-impl Source {
-    pub(crate) fn new(
-        target: Target,
-        if_version: Option<Version>,
-        if_changed: Option<Version>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            target,
-            if_version,
-            if_changed,
-            seen: OnceLock::new(),
-        })
-    }
-
-    pub(crate) fn seen(&self) -> Option<&Metadata> {
-        self.seen.get()
-    }
-
-    /// Whether the store has answered without a version, so that no second request is safe.
-    pub(crate) fn is_unpinnable(&self) -> bool {
-        self.seen().is_some_and(|seen| seen.version.is_none())
-    }
-
-    /// The metadata of the version, by a request of its own if no read has brought it.
-    pub(crate) async fn metadata(&self) -> Result<&Metadata> {
-        match self.seen() {
-            Some(seen) => Ok(seen),
-            // Boxed, to keep the future of every read small.
-            None => self.admit(Box::pin(self.target.stat()).await?.0),
-        }
-    }
-
-    fn request(&self, range: ByteRange) -> ReadRequest {
-        let mut request = ReadRequest::default();
-        request.range = range;
-        match self.seen() {
-            Some(seen) => request.if_version.clone_from(&seen.version),
-            None => {
-                request.if_version.clone_from(&self.if_version);
-                request.if_changed.clone_from(&self.if_changed);
-            }
-        }
-        request
-    }
-
-    /// Checks a reply's metadata, since a store may ignore the conditions that it was sent.
-    fn admit(&self, mut metadata: Metadata) -> Result<&Metadata> {
-        Mark::take(&mut metadata.attributes);
-        let (size, version) = (metadata.size, metadata.version.clone());
-        let unversioned = || {
-            let why = "the store gave no version, so this read cannot be pinned to one";
-            Err(Error::new(ErrorKind::Unsupported, why))
-        };
-        match (&version, &self.if_version) {
-            (None, Some(_)) => return unversioned(),
-            (Some(found), Some(wanted)) if found != wanted => {
-                return Err(Error::new(ErrorKind::VersionMismatch, ""));
-            }
-            _ if version.is_some() && version == self.if_changed => {
-                return Err(Error::new(ErrorKind::NotModified, ""));
-            }
-            _ => {}
-        }
-        let mut is_first = false;
-        let seen = self.seen.get_or_init(|| {
-            is_first = true;
-            metadata
-        });
-        if is_first {
-            Ok(seen)
-        } else if version.is_none() || seen.version.is_none() {
-            unversioned()
-        } else if (&version, size) != (&seen.version, seen.size) {
-            Err(replaced(Error::new(ErrorKind::VersionMismatch, "")))
-        } else {
-            Ok(seen)
-        }
-    }
-}
-
-fn replaced(error: Error) -> Error {
-    let error = error.with_kind(ErrorKind::VersionMismatch);
-    error.context("the object changed while it was being read")
-}
 
 /// The bytes of one range, in order. A cut is resumed where it happened.
 pub(crate) struct Fetch {
@@ -154,6 +59,12 @@ impl Fetch {
             self.remaining = wanted.clone();
         }
         covers
+    }
+
+    /// Whether the store answered a later range with the object from its start.
+    pub(crate) fn was_range_ignored(&self) -> bool {
+        let is_from_start = |open: &Open| open.unread.start == 0;
+        self.remaining.start > 0 && self.open.as_ref().is_some_and(is_from_start)
     }
 
     /// For a fetch that the caller pulls at its own pace, which may be never: it must not keep
@@ -223,14 +134,16 @@ impl Fetch {
         let source = &self.source;
         let target = &source.target;
         loop {
-            let connection = target.connect(self.lane).await;
-            let mut request = source.request(range);
-            request.buffered = self.is_buffered;
-            let was_seen = source.seen().is_some();
-            let read = || target.backend().read(&target.location, &request);
-            let reply = target.hedged(read).await;
-            match reply.and_then(|reply| accept(source, range, reply)) {
-                Ok((wanted, mut open)) => {
+            let mut was_seen = false;
+            let attempt = async {
+                let mut request = source.request(range);
+                request.buffered = self.is_buffered;
+                was_seen = source.seen().is_some();
+                let read = || target.backend().read(&target.location, &request);
+                accept(source, range, target.hedged(read).await?)
+            };
+            match self.attempts.make(target, self.lane, attempt).await {
+                Ok(((wanted, mut open), connection)) => {
                     open.connection = self.keeps_connection.then_some(connection);
                     self.remaining = wanted;
                     self.open = Some(open);
@@ -239,10 +152,7 @@ impl Fetch {
                 Err(error) if was_seen && error.kind() == ErrorKind::NotFound => {
                     return Err(replaced(error));
                 }
-                Err(error) => {
-                    drop(connection);
-                    self.attempts.failed(target, error).await?;
-                }
+                Err(error) => self.attempts.failed(target, error).await?,
             }
         }
     }
@@ -252,6 +162,9 @@ impl Fetch {
 /// anywhere: a store can ignore a range, or cap its size.
 fn accept(source: &Source, asked: ByteRange, reply: ReadReply) -> Result<(Range<u64>, Open)> {
     let size = source.admit(reply.metadata)?.size;
+    if let Some(checksum) = reply.checksum {
+        source.expect(checksum, size);
+    }
     let wanted = asked.resolve(size)?;
     let sent = reply.range;
     if sent.end > size || !wanted.is_empty() && !sent.contains(&wanted.start) {

@@ -6,16 +6,18 @@ mod pace;
 mod plan;
 mod ranges;
 mod reader;
+mod source;
 mod stream;
+mod verify;
 
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use fetch::Source;
 use futures::future::BoxFuture;
 use plan::Plan;
 pub use reader::Reader;
+use source::Source;
 use storage_core::{ByteRange, Capability, ErrorKind, Metadata, Result, Version};
 pub use stream::ReadStream;
 
@@ -25,7 +27,8 @@ use crate::request::{Attempts, Replay, Target};
 /// A read, from [`Storage::read`](crate::Storage::read). Await it for the bytes.
 ///
 /// The bytes are always of one version. If the object is replaced before any is handed over,
-/// the read starts again.
+/// the read starts again. A read of a whole object is `Corrupt` unless it has the checksum that
+/// the store holds.
 #[derive(Debug)]
 #[must_use = "a read does nothing until it is awaited"]
 pub struct Read {
@@ -94,10 +97,11 @@ impl Read {
     /// The bytes of each range, in the order given, in place of any [`range`](Self::range).
     /// Ranges may overlap, and near neighbours share a request.
     pub fn ranges<I: IntoIterator<Item = Range<u64>>>(
-        self,
+        mut self,
         ranges: I,
     ) -> impl Future<Output = Result<Vec<Bytes>>> + Send + use<I> {
         let ranges: Arc<[Range<u64>]> = ranges.into_iter().collect();
+        self.options.range = ranges::sole_span(&ranges);
         self.run(move |source, plan| {
             let ranges = ranges.clone();
             async move { ranges::read(&source, &ranges, plan).await }
@@ -177,8 +181,11 @@ where
     let mut plan = Plan::new(&target, options.known_size);
     let mut restarts = Attempts::new(Replay::Harmless);
     loop {
-        let (if_version, if_changed) = (options.if_version.clone(), options.if_changed.clone());
-        let source = Source::new(target.clone(), if_version, if_changed);
+        let options = ReadOptions {
+            known_size: plan.known_size,
+            ..options.clone()
+        };
+        let source = Source::new(target.clone(), options.clone());
         let error = match read(source.clone(), plan).await {
             Ok(value) => return Ok(value),
             Err(error) => error.not_applied(),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use storage_core::{ByteRange, Capability, Error, ErrorKind, Result};
 use tokio::time::Instant;
 
-use super::fetch::{Fetch, Source};
+use super::fetch::Fetch;
 use super::pace::Pace;
+use super::source::Source;
 use crate::request::{Lane, Target};
 
 /// What the first request asks for while the size is unknown. Its headers bring the size, and
@@ -121,6 +122,10 @@ pub(super) async fn start_piece(source: Arc<Source>, piece: Range<u64>) -> Resul
     let fetch = Fetch::start(source, ByteRange::new(piece.clone()), Lane::Bulk, false).await?;
     if fetch.remaining != piece {
         return Err(wrong_size());
+    }
+    if fetch.was_range_ignored() {
+        let why = "the store ignores ranges, so this read cannot be split";
+        return Err(Error::new(ErrorKind::Unsupported, why));
     }
     Ok(fetch)
 }

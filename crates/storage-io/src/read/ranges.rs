@@ -8,8 +8,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use storage_core::{ByteRange, Capability, Result};
 
 use super::collect::collect;
-use super::fetch::Source;
 use super::plan::Plan;
+use super::source::Source;
 use crate::request::{Lane, joined, spawn};
 
 /// A gap this small takes less time to read through than a request does to start.
@@ -58,6 +58,14 @@ pub(super) async fn read(
         Ok(data[at].1.slice(offset(range.start)..offset(range.end)))
     };
     ranges.iter().map(slice).collect()
+}
+
+/// What `ranges` cover if they leave no gap, and otherwise nothing.
+pub(super) fn sole_span(ranges: &[Range<u64>]) -> ByteRange {
+    match &merge_overlaps(ranges)[..] {
+        [span] => ByteRange::new(span.clone()),
+        _ => ByteRange::new(0..0),
+    }
 }
 
 /// Sorted spans that neither touch nor overlap, and hold every range that is not empty.

@@ -13,8 +13,8 @@ use tokio::io::{AsyncBufRead, AsyncRead, AsyncSeek, ReadBuf};
 use tracing::{Instrument, Span};
 
 use super::ReadStream;
-use super::fetch::Source;
 use super::plan::Plan;
+use super::source::Source;
 
 /// How far the reader fetches after a seek. Each window read to its end makes the next larger.
 const FIRST_WINDOW: u64 = 256 << 10;

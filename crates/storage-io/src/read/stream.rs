@@ -14,14 +14,16 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 
-use super::fetch::{Fetch, Source};
+use super::fetch::Fetch;
 use super::pace::{MIN_PIECE, Pace};
 use super::plan::{Begun, FIRST_PIECE, Plan, SHORT, begin, confirm, start_piece};
-use crate::request::{Reservation, joined, spawn};
+use super::source::Source;
+use crate::request::{Lane, Reservation, is_declined, joined, spawn};
 
 /// The bytes of one version of an object, in order. Dropping it stops its requests.
 ///
 /// If the object is replaced before all has been fetched, the stream ends in `VersionMismatch`.
+/// If a whole object fails its checksum, `Corrupt` comes in place of the last bytes.
 pub struct ReadStream {
     metadata: Metadata,
     range: Range<u64>,
@@ -41,7 +43,7 @@ impl ReadStream {
 
     /// Returns once the first bytes are here. Until then, the read can start again unnoticed.
     pub(crate) async fn open(source: Arc<Source>, range: ByteRange, plan: Plan) -> Result<Self> {
-        let (mut feed, wanted) = match begin(&source, range, plan).await? {
+        let (feed, wanted) = match begin(&source, range, plan).await? {
             Begun::Empty(wanted) => (Feed::Ended, wanted),
             Begun::Whole(fetch) => {
                 let wanted = fetch.remaining.clone();
@@ -68,17 +70,23 @@ impl ReadStream {
                 (Feed::Pieces(pieces), wanted)
             }
         };
-        let first = feed.next().await?;
+        let mut cursor = Cursor {
+            source: source.clone(),
+            feed,
+            remaining: wanted.clone(),
+        };
+        let first = cursor.next().await?;
         confirm(&source, range, &wanted).await?;
-        if matches!(feed, Feed::Pieces(_)) {
+        if matches!(cursor.feed, Feed::Pieces(_)) {
             source.metadata().await?.require_version()?;
         }
         let metadata = source.metadata().await?.clone();
         let span = Span::current();
-        let rest = stream::try_unfold((feed, source), move |(mut feed, source)| {
+        let rest = stream::try_unfold(cursor, move |mut cursor| {
             let next = async move {
-                let bytes = feed.next().await.map_err(|e| source.target.label(e))?;
-                Ok(bytes.map(|bytes| (bytes, (feed, source))))
+                let bytes = cursor.next().await;
+                let bytes = bytes.map_err(|error| cursor.source.target.label(error))?;
+                Ok(bytes.map(|bytes| (bytes, cursor)))
             };
             next.instrument(span.clone())
         });
@@ -113,13 +121,35 @@ enum Feed {
     Pieces(Pieces),
 }
 
-impl Feed {
+struct Cursor {
+    source: Arc<Source>,
+    feed: Feed,
+    /// The offsets not yet handed over.
+    remaining: Range<u64>,
+}
+
+impl Cursor {
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        match self {
-            Self::Ended => Ok(None),
-            Self::Direct(fetch) => fetch.next().await,
-            Self::Pieces(pieces) => pieces.next().await,
+        let bytes = loop {
+            match &mut self.feed {
+                Feed::Ended => break None,
+                Feed::Direct(fetch) => break fetch.next().await?,
+                Feed::Pieces(pieces) => match pieces.next().await {
+                    Err(error) if is_declined(&error) && !self.source.is_unpinnable() => {}
+                    bytes => break bytes?,
+                },
+            }
+            // The store serves no pieces, so the rest comes in one request.
+            self.feed = Feed::Ended;
+            let rest = ByteRange::new(self.remaining.clone());
+            let fetch = Fetch::start(self.source.clone(), rest, Lane::Opening, false);
+            self.feed = Feed::Direct(Box::new(Box::pin(fetch).await?.unmetered()));
+        };
+        if let Some(bytes) = &bytes {
+            self.source.verify(self.remaining.start, bytes, None)?;
+            self.remaining.start += bytes.len() as u64;
         }
+        Ok(bytes)
     }
 }
 

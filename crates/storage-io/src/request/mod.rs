@@ -2,11 +2,14 @@
 
 mod connections;
 mod hedge;
+mod pressure;
 mod resources;
 mod retry;
 mod store;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub(crate) use connections::{Connection, Lane};
@@ -17,12 +20,13 @@ use storage_core::{
 };
 pub(crate) use store::{Place, Store, StoreId};
 use tokio::task::JoinError;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::Counters;
 
-/// The slowest upload, in bytes a second, that is not taken for a stall when a backend cannot
+/// The slowest link, in bytes a second, that is not taken for a stall when a backend cannot
 /// report progress.
 const SLOWEST_UPLOAD: u64 = 64 << 10;
 
@@ -66,10 +70,6 @@ impl Target {
         );
     }
 
-    pub(crate) async fn connect(&self, lane: Lane) -> Connection {
-        self.store.resources.connections.acquire(lane).await
-    }
-
     /// Makes a request that carries `bytes` of data, with retries.
     pub(crate) async fn request<T, F>(
         &self,
@@ -83,11 +83,9 @@ impl Target {
     {
         let mut attempts = Attempts::new(replay);
         loop {
-            let connection = self.connect(lane).await;
-            let result = self.send(bytes, attempt()).await;
-            drop(connection);
-            match result {
-                Ok(value) => return Ok(value),
+            let sent = async { self.send(bytes, attempt()).await };
+            match attempts.make(self, lane, sent).await {
+                Ok((value, _)) => return Ok(value),
                 Err(error) => attempts.failed(self, error).await?,
             }
         }
@@ -113,12 +111,8 @@ impl Target {
         let mut sent = Sent(self, None);
         let result = self.watched(bytes, attempt).await;
         match &result {
-            Ok(_) => {
-                self.store.resources.retries.earn();
-                if bytes > 0 {
-                    self.count(None, |row| row.bytes_written += bytes);
-                }
-            }
+            Ok(_) if bytes > 0 => self.count(None, |row| row.bytes_written += bytes),
+            Ok(_) => {}
             Err(error) => sent.1 = Some(error.kind()),
         }
         if sent.1 == Some(ErrorKind::RateLimited) {
@@ -136,9 +130,41 @@ impl Target {
         if self.has(Capability::OwnTimeouts) {
             return step.await;
         }
-        let limit = self.store.settings.stall_timeout + Duration::from_secs(bytes / SLOWEST_UPLOAD);
-        let stalled = |_| Error::new(ErrorKind::Timeout, format!("no answer for {limit:?}"));
-        tokio::time::timeout(limit, step).await.map_err(stalled)?
+        let store = &self.store;
+        let _sending = Sending::new(&store.sending, bytes);
+        let (started, mut step) = (Instant::now(), pin!(step));
+        let mut limit = store.settings.stall_timeout;
+        loop {
+            if let Ok(result) = timeout_at(started + limit, &mut step).await {
+                return result;
+            }
+            // Uploads share the link, so each may take as long as all together.
+            let shared = store.sending.load(Ordering::Relaxed) * u64::from(bytes > 0);
+            let longer =
+                store.settings.stall_timeout + Duration::from_secs(shared / SLOWEST_UPLOAD);
+            if longer <= limit {
+                return Err(Error::new(
+                    ErrorKind::Timeout,
+                    format!("no answer for {limit:?}"),
+                ));
+            }
+            limit = longer;
+        }
+    }
+}
+
+struct Sending<'a>(&'a AtomicU64, u64);
+
+impl<'a> Sending<'a> {
+    fn new(total: &'a AtomicU64, bytes: u64) -> Self {
+        total.fetch_add(bytes, Ordering::Relaxed);
+        Self(total, bytes)
+    }
+}
+
+impl Drop for Sending<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
     }
 }
 

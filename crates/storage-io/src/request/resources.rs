@@ -1,11 +1,10 @@
-//! What all the calls of one handle share: connections, memory, retries and counters.
+//! What all the calls of one handle share: connections, memory and counters.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use storage_core::{Properties, Result, SharedState, keys};
-use tokio::time::Instant;
 
 use super::connections::Connections;
 use crate::Metrics;
@@ -14,7 +13,7 @@ use crate::config::positive;
 pub(crate) struct Resources {
     pub(crate) connections: Connections,
     pub(crate) memory: Arc<Memory>,
-    pub(crate) retries: RetryBudget,
+    pub(crate) retry_budget: u64,
     pub(crate) metrics: Mutex<Metrics>,
     pub(crate) jitter: Mutex<fastrand::Rng>,
     pub(crate) shared: SharedState,
@@ -25,7 +24,6 @@ impl Resources {
         let connections = properties.number(&keys::MAX_CONNECTIONS)?.unwrap_or(64);
         let bytes = properties.size(&keys::MAX_BYTES_IN_FLIGHT)?;
         let bytes = positive(&keys::MAX_BYTES_IN_FLIGHT, bytes.unwrap_or(256 << 20))?;
-        let retries = properties.number(&keys::RETRY_BUDGET)?.unwrap_or(500);
         let jitter = jitter_seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
         Ok(Self {
             connections: Connections::new(positive(&keys::MAX_CONNECTIONS, connections)?),
@@ -33,7 +31,7 @@ impl Resources {
                 total: bytes,
                 free: AtomicU64::new(bytes),
             }),
-            retries: RetryBudget::new(retries),
+            retry_budget: properties.number(&keys::RETRY_BUDGET)?.unwrap_or(500),
             metrics: Mutex::default(),
             jitter: Mutex::new(jitter),
             shared: SharedState::default(),
@@ -80,38 +78,5 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.memory.free.fetch_add(self.bytes, Ordering::AcqRel);
-    }
-}
-
-/// Keeps retries from multiplying the load on a store that is down. A retry costs one token;
-/// five successes earn one, and so does each second.
-pub(crate) struct RetryBudget {
-    capacity: f64,
-    state: Mutex<(f64, Option<Instant>)>,
-}
-
-impl RetryBudget {
-    fn new(capacity: u64) -> Self {
-        Self {
-            capacity: capacity as f64,
-            state: Mutex::new((capacity as f64, None)),
-        }
-    }
-
-    pub(crate) fn earn(&self) {
-        let (tokens, _) = &mut *self.state.lock();
-        *tokens = (*tokens + 0.2).min(self.capacity);
-    }
-
-    pub(crate) fn spend(&self) -> bool {
-        let (tokens, last_asked) = &mut *self.state.lock();
-        let now = Instant::now();
-        let idle = last_asked.replace(now).map(|last| now - last);
-        *tokens = (*tokens + idle.unwrap_or_default().as_secs_f64()).min(self.capacity);
-        let is_allowed = *tokens >= 1.0;
-        if is_allowed {
-            *tokens -= 1.0;
-        }
-        is_allowed
     }
 }

@@ -6,7 +6,13 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use storage_core::{Effect, Error, ErrorClass, ErrorKind, Result};
 use tokio::time::{Instant, sleep};
 
-use super::Target;
+use super::pressure::is_back_pressure;
+use super::{Connection, Lane, Target};
+
+/// The attempts at one request, unless `retry.max-attempts` is set. A store that has answered
+/// before is no wrong address, so it gets enough to last out the default deadline.
+const ATTEMPTS: u64 = 10;
+const ATTEMPTS_IN_AN_OUTAGE: u64 = 20;
 
 /// What sending a request twice would do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +29,8 @@ pub(crate) enum Replay {
 pub(crate) struct Attempts {
     replay: Replay,
     failures: u32,
+    /// Those that came while the store was slow but served others, and do not count by default.
+    excused: u32,
     /// The deadline runs from here: the time that a healthy transfer took is no stall.
     first_failure: Option<Instant>,
     backoff: Option<ExponentialBackoff>,
@@ -34,6 +42,7 @@ impl Attempts {
         Self {
             replay,
             failures: 0,
+            excused: 0,
             first_failure: None,
             backoff: None,
             may_have_applied: false,
@@ -43,6 +52,25 @@ impl Attempts {
     /// Progress renews the count and the deadline.
     pub(crate) fn progressed(&mut self) {
         *self = Self::new(self.replay);
+    }
+
+    /// Makes one attempt once it is its turn, and gives the connection that it had.
+    pub(crate) async fn make<T>(
+        &mut self,
+        target: &Target,
+        lane: Lane,
+        attempt: impl Future<Output = Result<T>>,
+    ) -> Result<(T, Connection)> {
+        let queued_at = self.first_failure.map(|_| Instant::now());
+        let ticket = target.store.pressure.admit().await;
+        let connection = target.store.resources.connections.acquire(lane).await;
+        // Waiting behind other requests is no failure of this one.
+        if let (Some(first_failure), Some(queued_at)) = (&mut self.first_failure, queued_at) {
+            *first_failure += queued_at.elapsed();
+        }
+        let result = attempt.await;
+        ticket.end(result.as_ref().err());
+        Ok((result?, connection))
     }
 
     /// Waits until the next attempt is due, or gives the error of the request as a whole.
@@ -71,26 +99,34 @@ impl Attempts {
 
     fn next_wait(&mut self, target: &Target, error: &Error) -> Option<Duration> {
         let (settings, resources) = (&target.store.settings, &target.store.resources);
-        if u64::from(self.failures) >= settings.max_attempts {
+        let pressure = &target.store.pressure;
+        let by_default = match is_back_pressure(error) && pressure.has_answered() {
+            true => ATTEMPTS_IN_AN_OUTAGE,
+            false => ATTEMPTS,
+        };
+        if error.kind() == ErrorKind::RateLimited && pressure.is_slow_but_serving() {
+            (self.excused, self.first_failure) = (self.failures, None);
+        }
+        let most = settings.max_attempts;
+        if u64::from(self.failures) >= most.unwrap_or(by_default + u64::from(self.excused)) {
             return None;
         }
         let backoff = self.backoff.get_or_insert_with(|| {
-            // Jitter adds up to as much again.
-            let longest = settings.max_wait / 2;
             ExponentialBuilder::new()
-                .with_min_delay(settings.min_wait.min(longest))
-                .with_max_delay(longest)
+                .with_min_delay(settings.min_wait)
+                .with_max_delay(settings.max_wait)
                 .without_max_times()
                 .with_jitter()
                 .with_jitter_seed(resources.jitter.lock().u64(..))
                 .build()
         });
-        let wait = backoff.next()?.max(error.retry_after().unwrap_or_default());
+        let wait = backoff.next()?.min(settings.max_wait);
+        let wait = wait.max(error.retry_after().unwrap_or_default());
         let failing_for = self
             .first_failure
             .get_or_insert_with(Instant::now)
             .elapsed();
         let time_left = settings.total_timeout.checked_sub(failing_for)?;
-        (wait <= time_left && resources.retries.spend()).then_some(wait)
+        (wait <= time_left && pressure.allows_retries()).then_some(wait)
     }
 }

@@ -1,6 +1,7 @@
 //! An open backend, and what the handle has learned of it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 
 use super::Resources;
 use super::hedge::Hedger;
+use super::pressure::Pressure;
 use crate::config::{Plugins, Settings};
 
 /// How long after being throttled the handle holds back.
@@ -33,6 +35,9 @@ pub(crate) struct Store {
     pub(crate) settings: Settings,
     pub(crate) resources: Arc<Resources>,
     pub(crate) hedger: Hedger,
+    pub(super) pressure: Pressure,
+    /// The bytes that requests in flight carry, if the handle times them.
+    pub(super) sending: AtomicU64,
     throttled_at: Mutex<Option<Instant>>,
     _plugins: Arc<Plugins>,
 }
@@ -46,6 +51,8 @@ impl Store {
         plugins: Arc<Plugins>,
     ) -> Self {
         Self {
+            pressure: Pressure::new(resources.retry_budget, settings.total_timeout),
+            sending: AtomicU64::new(0),
             id,
             backend,
             settings,

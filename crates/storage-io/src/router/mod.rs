@@ -23,7 +23,7 @@ pub(crate) struct Router {
     pub(crate) config: Config,
     pub(crate) registry: Registry,
     pub(crate) resources: Arc<Resources>,
-    allowed_schemes: Option<Vec<String>>,
+    allowed_schemes: Option<String>,
     allowed_prefix: Option<Location>,
     cache: Arc<Mutex<Cache>>,
     _evict_on_unregister: Arc<dyn Fn(&Registration) + Send + Sync>,
@@ -212,6 +212,7 @@ impl Router {
             return Err(Error::new(ErrorKind::CredentialsMissing, why));
         }
         let grant = self.grant(route, &keys);
+        self.require_scoped_login(location, route, &grant, &keys)?;
         let settings = Settings::new(&grant.properties)?;
         let mut context = Context::new(location, grant.properties);
         let plugins = Plugins::named_by(&context.properties, &self.resources.shared)?;
@@ -228,12 +229,42 @@ impl Router {
                 backend = layered(layer.clone(), backend);
             }
         }
+        // No scope changes what the disk lets a process do, so it copies and renames across them.
+        let is_disk = location.scheme() == "file";
         let id = StoreId {
             place: route.place.clone(),
-            scope: route.scopes.last().copied(),
+            scope: route.scopes.last().copied().filter(|_| !is_disk),
         };
         let resources = self.resources.clone();
         Ok(Store::new(id, backend, settings, resources, plugins))
+    }
+
+    /// A login for every host would go to whichever one a caller names.
+    fn require_scoped_login(
+        &self,
+        location: &Location,
+        route: &Route,
+        grant: &Grant,
+        keys: &[Key],
+    ) -> Result<()> {
+        let is_scoped = |key: &Key| {
+            let mut scopes = route.scopes.iter().map(|&at| &self.config.scopes[at]);
+            scopes
+                .any(|s| matches!(s.prefix, Prefix::Folder(_)) && s.grant.properties.contains(key))
+        };
+        let has_choice = self.allowed_prefix.is_none() && !location.authority().is_empty();
+        let mut logins = keys.iter().filter(|key| key.is_for_one_host());
+        match logins.find(|key| has_choice && grant.properties.contains(key) && !is_scoped(key)) {
+            Some(key) => {
+                let (name, scheme) = (key.name(), location.scheme());
+                let why = format!(
+                    "`{name}` would go to any host; tie the login to its own, with \
+                     `scope.NAME.prefix={scheme}://HOST/` and `scope.NAME.{name}`"
+                );
+                Err(Error::new(ErrorKind::InvalidConfig, why))
+            }
+            None => Ok(()),
+        }
     }
 
     fn grant(&self, route: &Route, keys: &[Key]) -> Grant {
@@ -263,8 +294,11 @@ impl Router {
     }
 
     fn allows(&self, registration: &Registration) -> bool {
-        let allowed = self.allowed_schemes.as_ref();
-        allowed.is_none_or(|all| all.iter().any(|scheme| self.serves(scheme, registration)))
+        self.allowed_schemes.as_ref().is_none_or(|list| {
+            let schemes = list.split([',', ';', ' ']);
+            let mut schemes = schemes.map(|scheme| scheme.trim().trim_end_matches([':', '/']));
+            schemes.any(|scheme| self.serves(scheme, registration))
+        })
     }
 
     fn serves(&self, scheme: &str, registration: &Registration) -> bool {

@@ -12,7 +12,9 @@ use tracing::Instrument;
 use super::Written;
 use super::options::{Marked, WriteOptions};
 use super::settle::publish;
-use crate::request::{Lane, Replay, Target, joined, spawn};
+use crate::request::{Attempts, Lane, Replay, Target, joined, spawn};
+
+const ABORT_TRIES: u32 = 4;
 
 /// Aborts the upload when dropped, unless it has ended.
 pub(super) struct OpenUpload {
@@ -135,10 +137,10 @@ impl OpenUpload {
         error.context("the store dropped the upload")
     }
 
-    /// Tries once to abort.
+    /// Aborts without keeping the caller waiting for long.
     pub(super) async fn give_up(&mut self) {
         self.stop_parts().await;
-        abort_once(self.target.clone(), self.upload.clone()).await;
+        abort_briefly(self.target.clone(), self.upload.clone()).await;
         self.has_ended = true;
     }
 
@@ -180,17 +182,26 @@ impl Drop for OpenUpload {
         if !self.has_ended
             && let Ok(runtime) = Handle::try_current()
         {
-            runtime.spawn(abort_once(self.target.clone(), self.upload.clone()));
+            runtime.spawn(abort_briefly(self.target.clone(), self.upload.clone()));
         }
     }
 }
 
-/// One attempt only: the caller is waiting for the error that led here, or is gone.
-async fn abort_once(target: Target, upload: Arc<dyn Upload>) {
-    if let Err(error) = target.send(0, upload.abort()).await
-        && error.kind() != ErrorKind::NotFound
-    {
-        let error = target.label(error.not_applied());
-        tracing::warn!(%error, "could not abort an upload; its parts may remain");
+/// A few attempts only: the caller is waiting for the error that led here, or is gone.
+async fn abort_briefly(target: Target, upload: Arc<dyn Upload>) {
+    let mut attempts = Attempts::new(Replay::Harmless);
+    for tries_left in (0..ABORT_TRIES).rev() {
+        let error = match target.send(0, upload.abort()).await {
+            Err(error) if error.kind() != ErrorKind::NotFound => error,
+            _ => return,
+        };
+        let outcome = match tries_left == 0 || error.kind() == ErrorKind::Timeout {
+            true => Err(error),
+            false => attempts.failed(&target, error).await,
+        };
+        if let Err(error) = outcome {
+            let error = target.label(error.not_applied());
+            return tracing::warn!(%error, "could not abort an upload; its parts may remain");
+        }
     }
 }

@@ -213,3 +213,26 @@ async fn paging_that_never_ends_and_foreign_keys_are_corrupt() {
         assert!(storage.exists("mem://b/t2/x").await.unwrap());
     }
 }
+
+#[tokio::test]
+async fn a_marker_that_holds_data_is_an_error_after_the_last_entry() {
+    let markers = |page: &mut ListPage| {
+        for (key, size) in [("t/full/", 1), ("t/empty/", 0)] {
+            let marker = ListEntry::Object(key.to_owned(), Metadata::new(size));
+            page.entries.insert(0, marker);
+        }
+    };
+    let tamper = Tamper {
+        list_page: Some(Box::new(markers)),
+        ..Tamper::default()
+    };
+    let storage = private().layer(tamper).build().unwrap();
+    storage.write("mem://b/t/k", "x").await.unwrap();
+    let mut list = storage.list("mem://b/t").recursive();
+    let entry = list.try_next().await.unwrap().unwrap();
+    assert_eq!(entry.location.key(), "t/k");
+    let error = list.try_next().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidLocation);
+    assert_eq!(error.location().unwrap().key(), "t/full/");
+    assert!(list.try_next().await.unwrap().is_none());
+}

@@ -1,12 +1,14 @@
 //! Tests of the handle through its public API, on the memory backend and a paused clock.
 
 mod budgets;
+mod checksums;
 mod deletes;
 mod limits;
 mod link;
 mod listing;
 mod observing;
 mod pacing;
+mod pressure;
 mod reading;
 mod renames;
 mod retries;

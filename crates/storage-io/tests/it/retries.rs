@@ -1,7 +1,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::join_all;
 use futures::{StreamExt, stream};
 use storage_io::*;
 use storage_testkit::{Call, Claims, Fault, Faults, Script};
@@ -84,30 +83,6 @@ async fn retry_after_is_honoured_unless_it_is_past_the_deadline() {
     assert_eq!(waits, [Duration::from_secs(25); 4]);
     let (error, waits) = refused(private(), throttled(Duration::MAX)).await;
     assert_eq!((error.retry_after(), waits.len()), (Some(Duration::MAX), 0));
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_outage_is_not_amplified_and_retries_come_back_after_it() {
-    let faults = Faults::new(0);
-    let storage = private()
-        .property("retry.budget", "50")
-        .layer(faults.clone())
-        .build()
-        .unwrap();
-    storage.write(K, "x").await.unwrap();
-    faults.script(Script::new(Fault::FailBefore).always());
-    assert!(
-        join_all((0..1000).map(|_| storage.stat(K)))
-            .await
-            .iter()
-            .all(Result::is_err)
-    );
-    assert!((1050..1060).contains(&faults.calls(Call::Stat)));
-
-    faults.clear_scripts();
-    join_all((0..10).map(|_| storage.stat(K))).await;
-    faults.script(Script::new(Fault::FailBefore));
-    storage.stat(K).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]

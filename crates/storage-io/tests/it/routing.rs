@@ -316,3 +316,19 @@ fn no_scope_turns_the_environment_back_on() {
         assert_eq!(in_force.get(KEY), Some("false"));
     }
 }
+
+/// Work that grew with the product of the two would never end.
+#[test]
+fn many_scopes_of_one_prefix_lie_over_many_properties() {
+    let foreign = (0..50_000).map(|n| (format!("foreign.{n}"), "x"));
+    let mut builder = Spy::new().2.properties(foreign);
+    for n in 1..=10_000 {
+        let own = [
+            ("retry.max-attempts", n.to_string()),
+            ("token", n.to_string()),
+        ];
+        builder = builder.scope("mem://b/t", own);
+    }
+    let storage = builder.build().unwrap();
+    assert_eq!(value(&storage, "mem://b/t/k", "token").unwrap(), "10000");
+}

@@ -223,3 +223,21 @@ async fn splits_that_carry_one_handle_share_it_on_the_worker() {
         1000
     );
 }
+
+#[test]
+fn a_handle_of_too_many_properties_is_neither_written_nor_read() {
+    let members = |count| (0..count).map(|n| (format!("commit.log.{n}"), "x"));
+    let most = Storage::from_properties(members(250_000)).unwrap();
+    let bytes = text(&most);
+    Storage::from_bytes(bytes.as_bytes()).unwrap();
+
+    let more = most.to_builder().property("io.hedge-reads", "no").build();
+    assert_eq!(
+        more.unwrap().to_bytes().unwrap_err().kind(),
+        ErrorKind::TooLarge
+    );
+    let more = bytes.replacen(r#""properties":{"#, r#""properties":{"a":"","#, 1);
+    let error = Storage::from_bytes(more.as_bytes()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert!(serde_json::from_str::<Storage>(&more).is_err());
+}

@@ -195,3 +195,17 @@ async fn a_rename_between_two_paths_of_one_file_keeps_the_object() {
     assert_eq!(storage.read(&to).await.unwrap(), "v");
     assert_eq!(storage.list(&url).await.unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn an_object_has_at_most_512_mib() {
+    let ((_folder, url), storage) = (database(), Storage::new());
+    let (at, largest) = (format!("{url}/k"), 512 << 20);
+    let zeros = storage_io::Bytes::from(vec![0; largest + 1]);
+    storage.write(&at, zeros.slice(..largest)).await.unwrap();
+    let error = storage.write(&at, zeros).await.unwrap_err();
+    assert_eq!(
+        (error.kind(), error.effect()),
+        (ErrorKind::TooLarge, Effect::NotApplied)
+    );
+    assert_eq!(storage.stat(&at).await.unwrap().size, largest as u64);
+}

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use checks::Check;
 pub use fixture::fixture;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt, stream};
 pub(crate) use probe::is_s3;
-use probe::{Probe, Step, Stop, Suite};
+use probe::{Probe, Step, Stop, Suite, harmlessly};
 pub use report::{Outcome, Report, Row};
 use storage_io::{Capability, Error, ErrorKind, IntoLocation, Location, Result, Storage};
 
@@ -184,6 +184,7 @@ async fn clean_up(suite: &Suite) -> Step {
     let Suite {
         storage, folder, ..
     } = suite;
+    let aborted = abort_uploads(suite).await;
     if !suite.has(Capability::Delete) {
         let why = format!("the store cannot delete, so {folder} stays");
         return Err(Stop::Skipped(why));
@@ -193,5 +194,20 @@ async fn clean_up(suite: &Suite) -> Step {
         let left = storage.list(folder).recursive().await?.len();
         ensure!(left == 0, "{left} objects are left in {folder}");
     }
-    Ok(())
+    Ok(aborted?)
+}
+
+/// Ends the uploads that a check left, or whose abort failed or is still under way. No listing
+/// shows them, and stores charge for their parts.
+async fn abort_uploads(suite: &Suite) -> Result<()> {
+    let uploads = suite.spy.open_uploads();
+    let aborts = uploads.iter().map(|upload| harmlessly(|| upload.abort()));
+    let Ok(results) = tokio::time::timeout(CHECK_TIMEOUT, join_all(aborts)).await else {
+        return Err(Error::new(ErrorKind::Timeout, "an abort did not end"));
+    };
+    let mut errors = results.into_iter().filter_map(Result::err);
+    match errors.find(|error| error.kind() != ErrorKind::NotFound) {
+        Some(error) => Err(error.context("an upload is left open")),
+        None => Ok(()),
+    }
 }

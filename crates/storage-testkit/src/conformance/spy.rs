@@ -24,6 +24,8 @@ struct Seen {
     backend: Option<Next>,
     written: BTreeSet<Location>,
     uploads: BTreeMap<Location, UploadLog>,
+    /// Those that were neither completed nor aborted.
+    open: Vec<Arc<dyn Upload>>,
 }
 
 /// What was done in the uploads to one key.
@@ -48,6 +50,16 @@ impl Spy {
 
     pub(super) fn uploads_to(&self, at: &Location) -> UploadLog {
         self.0.lock().uploads.get(at).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn open_uploads(&self) -> Vec<Arc<dyn Upload>> {
+        self.0.lock().open.clone()
+    }
+
+    fn set_open(&self, upload: &Arc<dyn Upload>, is_open: bool) {
+        let open = &mut self.0.lock().open;
+        open.retain(|other| !Arc::ptr_eq(other, upload));
+        open.extend(is_open.then(|| upload.clone()));
     }
 
     /// Remembers that an object may have been put at `at`.
@@ -105,6 +117,7 @@ impl Layer for Spy {
         at: &Location,
         part: &Part,
     ) -> Result<PartReceipt> {
+        self.set_open(next, true);
         if part.index == 1 && at.key().ends_with(REFUSED_PART) {
             return Err(Error::new(ErrorKind::TooLarge, "refused by the suite"));
         }
@@ -113,8 +126,21 @@ impl Layer for Spy {
         Ok(receipt)
     }
 
+    async fn complete_upload(
+        &self,
+        next: &Arc<dyn Upload>,
+        _: &Location,
+        receipts: &[PartReceipt],
+    ) -> Result<Option<Version>> {
+        let version = next.complete(receipts).await?;
+        self.set_open(next, false);
+        Ok(version)
+    }
+
     async fn abort_upload(&self, next: &Arc<dyn Upload>, at: &Location) -> Result<()> {
         let result = next.abort().await;
+        let stays = matches!(&result, Err(error) if error.kind() != ErrorKind::NotFound);
+        self.set_open(next, stays);
         self.log(at, |log| log.aborts += 1);
         result
     }

@@ -2,7 +2,7 @@
 
 use storage_bundle::{ErrorKind, Storage};
 use storage_test_servers::external;
-use storage_testkit::{Verdict, check};
+use storage_testkit::{Call, Fault, Faults, Script, Verdict, check, conformance};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn check_finds_minios_deviations() {
@@ -22,6 +22,31 @@ async fn check_finds_minios_deviations() {
     );
     assert!(report.safe_for_commits() && report.leftover().is_none());
     assert!(storage.list(&bucket.url).await.unwrap().is_empty());
+    assert_eq!(open_uploads(&bucket.name), "0\n");
+}
+
+/// MinIO lists the uploads of all buckets, unless it is asked for one key.
+fn open_uploads(bucket: &str) -> String {
+    let script = "
+def uploads(key):
+    return s3.list_multipart_uploads(Bucket=sys.argv[1], Prefix=key).get('Uploads', [])
+print(sum(len(uploads(upload['Key'])) for upload in uploads('')))";
+    external::minio().python(script, &[bucket])
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upload_whose_abort_fails_is_aborted_again_or_reported() {
+    let bucket = external::minio().bucket().await;
+    for (url, refusals) in [(&*bucket.url, 1), ("mem://aborts", 2)] {
+        let faults = Faults::new(0);
+        let refusal = Script::new(Fault::FailBefore).kind(ErrorKind::PermissionDenied);
+        faults.script(refusal.on(Call::AbortUpload).times(refusals));
+        let builder = Storage::builder().properties(bucket.properties.clone());
+        let storage = builder.layer(faults).build().unwrap();
+        let report = conformance(&storage, url).only(["upload.dropped"]).await;
+        assert_eq!(report.passed(), refusals == 1, "{report}");
+    }
+    assert_eq!(open_uploads(&bucket.name), "0\n");
 }
 
 #[tokio::test]

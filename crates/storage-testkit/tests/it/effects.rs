@@ -135,7 +135,8 @@ async fn listings_and_prefix_deletes() {
         let failed = storage_io::DeleteReport::from(error).failed;
         let named = Vec::from_iter(failed.iter().map(|e| e.location().unwrap().key()));
         for key in &left {
-            let is_reported = named.contains(&key.as_str()) || named.contains(&"d/");
+            let is_reported =
+                named.contains(&key.as_str()) || named.iter().any(|k| matches!(*k, "d" | "d/"));
             assert!(is_reported, "seed {seed}: {key} stayed unreported");
         }
     }

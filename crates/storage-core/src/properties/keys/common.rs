@@ -11,7 +11,7 @@ keys! {
     RETRY_MIN_WAIT = Key::duration("retry.min-wait");
     /// The longest wait between attempts, unless the store asks for more.
     RETRY_MAX_WAIT = Key::duration("retry.max-wait");
-    /// How many retries the whole handle may make before successes must earn more.
+    /// How many attempts a store may turn away before requests to it wait their turn.
     RETRY_BUDGET = Key::number("retry.budget");
     /// How long a request may make no progress.
     STALL_TIMEOUT = Key::duration("io.stall-timeout");
@@ -23,6 +23,8 @@ keys! {
     PART_SIZE = Key::size("io.part-size").or(&["s3.multipart.part-size-bytes"]);
     /// Whether a read that is slow to start is sent a second time.
     HEDGE_READS = Key::flag("io.hedge-reads");
+    /// Whether a whole read is checked against the checksum that the store holds.
+    VERIFY_CHECKSUMS = Key::flag("io.verify-checksums");
     /// The only schemes that the handle serves, separated by commas.
     ALLOWED_SCHEMES = Key::text("io.allowed-schemes");
     /// The only folder that the handle serves. A handle's `scoped` sets it.

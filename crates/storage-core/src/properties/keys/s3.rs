@@ -21,6 +21,8 @@ keys! {
     S3_REQUESTER_PAYS = Key::flag("s3.requester-pays").or(&["s3.requester-pays-enabled", "s3.request-payer"]);
     /// Whether ETags go in conditions without their quotes, as some look-alikes need.
     S3_UNQUOTED_ETAGS = Key::flag("s3.unquoted-etags");
+    /// Whether the store honours `If-Match` on a delete. By default only AWS is taken to.
+    S3_CONDITIONAL_DELETE = Key::flag("s3.conditional-delete");
     /// The checksum that uploads carry: `crc32c`, `md5` or `none`.
     S3_CHECKSUM = Key::text("s3.checksum");
     /// Iceberg's switch for upload checksums. Off is the same as `s3.checksum=none`.

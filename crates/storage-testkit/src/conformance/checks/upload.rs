@@ -1,7 +1,9 @@
 //! Writes of more than one part, finished and not.
 
+use std::sync::Arc;
+
 use futures::stream;
-use storage_io::{Condition, Error, Part, PartReceipt, Upload, WriteRequest, Writer};
+use storage_io::{Condition, Error, Part, PartReceipt, Upload, WriteRequest, Writer, layered};
 use tokio::io::AsyncWriteExt;
 
 use super::prelude::*;
@@ -30,8 +32,8 @@ pub(super) async fn staged(
 ) -> Step<(Box<dyn Upload>, PartReceipt)> {
     let mut request = WriteRequest::default();
     request.condition = condition;
-    p.spy.note(at);
-    let upload = harmlessly(|| p.backend.start_upload(at, &request)).await?;
+    let backend = layered(Arc::new(p.spy.clone()), p.backend.clone());
+    let upload = harmlessly(|| backend.start_upload(at, &request)).await?;
     let part = Part::new(0, 0, data.into(), true);
     let receipt = harmlessly(|| upload.write_part(&part)).await?;
     Ok((upload, receipt))
