@@ -1,8 +1,10 @@
 //! Reading an object's stored bytes, and its metadata.
 
 use http::Method;
-use storage_cloud::{Reply, Request};
-use storage_core::{Location, Metadata, ReadReply, ReadRequest, Result, Version};
+use storage_cloud::{Reply, Request, checksum};
+use storage_core::{
+    Checksum, ChecksumAlgorithm, Location, Metadata, ReadReply, ReadRequest, Result, Version,
+};
 
 use crate::bucket::{ATTRIBUTE_HEADERS, Bucket};
 use crate::generation;
@@ -30,9 +32,10 @@ pub(crate) async fn bytes(bucket: &Bucket, at: &Location, read: &ReadRequest) ->
     if reply.status() == 200 && reply.header("content-length").is_none() {
         reply.take_length_from(STORED_LENGTH);
     }
-    let version = generation::of(&reply);
+    let (version, checksum) = (generation::of(&reply), stored_checksum(&reply));
     let mut read = reply.into_read(&ATTRIBUTE_HEADERS).await?;
     read.metadata = correct(read.metadata, version);
+    read.checksum = checksum;
     Ok(read)
 }
 
@@ -46,6 +49,15 @@ pub(crate) async fn metadata(bucket: &Bucket, at: &Location) -> Result<Metadata>
         metadata.attributes.content_encoding = stored_encoding(&reply).map(str::to_owned);
     }
     Ok(correct(metadata, generation::of(&reply)))
+}
+
+/// It is the whole object's, also in the reply to a range.
+fn stored_checksum(reply: &Reply) -> Option<Checksum> {
+    let find = |name, algorithm| {
+        let mut hashes = reply.header_items("x-goog-hash");
+        hashes.find_map(|hash| checksum::parse(algorithm, hash.strip_prefix(name)?))
+    };
+    find("crc32c=", ChecksumAlgorithm::Crc32c).or_else(|| find("md5=", ChecksumAlgorithm::Md5))
 }
 
 /// Without this the service decompresses an object stored as gzip, and ignores `Range`.

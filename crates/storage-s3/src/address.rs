@@ -55,6 +55,13 @@ impl Address {
         is_express(&self.bucket)
     }
 
+    /// Whether the store is Amazon's own, at whichever of its endpoints.
+    pub(crate) fn is_aws(&self) -> bool {
+        let domains = [".amazonaws.com", ".amazonaws.com.cn", ".api.aws"];
+        let host = self.endpoint.as_ref().and_then(Url::host_str);
+        host.is_none_or(|host| domains.iter().any(|domain| host.ends_with(domain)))
+    }
+
     /// Whether the endpoint is Cloudflare R2's.
     pub(crate) fn is_r2(&self) -> bool {
         let host = self.endpoint.as_ref().and_then(Url::host_str);

@@ -14,7 +14,7 @@ use storage_core::{
 use crate::bucket::{Bucket, Target};
 use crate::options::ATTRIBUTES;
 use crate::upload::MultipartUpload;
-use crate::{copy, delete, presign};
+use crate::{copy, delete, presign, read};
 
 /// The most that one `PUT`, one part or one copy can carry.
 pub(crate) const MAX_SINGLE_SIZE: u64 = 5 << 30;
@@ -37,7 +37,6 @@ impl S3Backend {
             Versions,
             Attributes,
             Delete,
-            ConditionalDelete,
             List,
             Copy,
             Remote,
@@ -45,6 +44,9 @@ impl S3Backend {
         ];
         if !bucket.address.is_express() {
             has.extend([OrderedList, StartAfter, Tags]);
+        }
+        if bucket.options.has_conditional_delete {
+            has.push(ConditionalDelete);
         }
         if !bucket.client.has_signer() {
             has.push(Presign);
@@ -65,14 +67,7 @@ impl Backend for S3Backend {
     }
 
     async fn read(&self, at: &Location, read: &ReadRequest) -> Result<ReadReply> {
-        let options = &self.bucket.options;
-        let sent = self
-            .bucket
-            .send(Method::GET, Target::Object(at), |request| {
-                let request = request.etag_read(read, options.etag);
-                request.headers(&options.encryption.access)
-            });
-        sent.await?.into_read(&ATTRIBUTES).await
+        read::bytes(&self.bucket, at, read).await
     }
 
     async fn stat(&self, at: &Location) -> Result<Metadata> {

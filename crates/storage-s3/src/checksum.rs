@@ -57,7 +57,9 @@ impl Checksum {
 impl Digest {
     pub(crate) fn attach(&self, request: Request) -> Request {
         match self {
-            Self::Crc32c(sum) => request.header("x-amz-checksum-crc32c", sum),
+            Self::Crc32c(sum) => request
+                .header("x-amz-sdk-checksum-algorithm", "CRC32C")
+                .header("x-amz-checksum-crc32c", sum),
             Self::Md5(sum) => request.header("content-md5", sum),
             Self::None => request,
         }

@@ -16,6 +16,7 @@ mod environment;
 mod errors;
 mod options;
 mod presign;
+mod read;
 mod region;
 mod upload;
 

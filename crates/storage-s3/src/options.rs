@@ -14,6 +14,7 @@ pub(crate) const ATTRIBUTES: AttributeHeaders = AttributeHeaders::new("x-amz-met
 #[derive(Debug)]
 pub(crate) struct Options {
     pub(crate) checksum: Checksum,
+    pub(crate) has_conditional_delete: bool,
     pub(crate) encryption: Encryption,
     pub(crate) requester_pays: bool,
     /// The encryption, storage class and access list of each new object.
@@ -37,6 +38,10 @@ impl Options {
         }
         Ok(Self {
             checksum: Checksum::new(properties, address)?,
+            // MinIO and R2 accept the condition, and delete whatever is there.
+            has_conditional_delete: properties
+                .flag(&keys::S3_CONDITIONAL_DELETE)?
+                .unwrap_or(address.is_aws()),
             encryption,
             requester_pays: properties.flag(&keys::S3_REQUESTER_PAYS)? == Some(true),
             new_object,

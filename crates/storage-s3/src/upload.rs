@@ -29,7 +29,10 @@ impl MultipartUpload {
         let sent = bucket.send(Method::POST, Target::Object(at), |request| {
             let request = options.describe(request.query_flag("uploads"), write);
             match options.checksum {
-                Checksum::Crc32c => request.header("x-amz-checksum-algorithm", "CRC32C"),
+                // The default type is a checksum of the parts' checksums, which no read can check.
+                Checksum::Crc32c => request
+                    .header("x-amz-checksum-algorithm", "CRC32C")
+                    .header("x-amz-checksum-type", "FULL_OBJECT"),
                 Checksum::Md5 | Checksum::None => request,
             }
         });

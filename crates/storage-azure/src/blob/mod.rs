@@ -7,6 +7,7 @@ mod delete;
 mod list;
 mod presign;
 mod read;
+mod stored_checksum;
 mod upload;
 mod write;
 

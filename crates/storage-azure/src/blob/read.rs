@@ -6,7 +6,7 @@ use storage_core::{
     ByteRange, Bytes, Error, ErrorKind, Location, Mark, Metadata, ReadReply, ReadRequest, Result,
 };
 
-use super::{ATTRIBUTE_HEADERS, BlobStore};
+use super::{ATTRIBUTE_HEADERS, BlobStore, stored_checksum};
 use crate::names;
 
 pub(super) async fn stat(store: &BlobStore, at: &Location) -> Result<Metadata> {
@@ -59,7 +59,9 @@ async fn get(store: &BlobStore, at: &Location, options: &ReadRequest) -> Result<
     if let Some(size) = size_if_range_is_past_end(&reply) {
         options.range.resolve(size)?;
     }
+    let checksum = stored_checksum::of(&reply);
     let mut read = reply.into_read(&ATTRIBUTE_HEADERS).await?;
+    read.checksum = checksum;
     read.metadata = state.describe(read.metadata);
     Ok(read)
 }
@@ -109,6 +111,7 @@ impl State {
     }
 
     fn describe(self, mut metadata: Metadata) -> Metadata {
+        metadata.attributes.user.remove(stored_checksum::NAME);
         let stored = std::mem::take(&mut metadata.attributes.user).into_iter();
         let named = stored.map(|(name, value)| (names::user_metadata_name(name), value));
         metadata.attributes.user = named.collect();

@@ -6,7 +6,7 @@ use storage_core::{
     Location, Part, PartReceipt, Result, Upload, Version, WriteId, WriteRequest, async_trait,
 };
 
-use super::{BlobStore, write};
+use super::{BlobStore, stored_checksum, write};
 
 /// An upload. Azure has no such thing, only blocks that wait under the blob's name.
 #[derive(Debug)]
@@ -29,30 +29,35 @@ impl Blocks {
             nonce: WriteId::random(),
         })
     }
+
+    /// A blob's block ids must all be of one length.
+    fn block_id(&self, index: usize) -> String {
+        checksum::base64(format!("{}{index:016}", self.nonce).as_bytes())
+    }
 }
 
 #[async_trait]
 impl Upload for Blocks {
     async fn write_part(&self, part: &Part) -> Result<PartReceipt> {
-        // A blob's block ids must all be of one length.
-        let id = checksum::base64(format!("{}{:016}", self.nonce, part.index).as_bytes());
+        let id = self.block_id(part.index as usize);
         let request = self.store.on_blob(Method::PUT, &self.at)?;
         let request = request.query("comp", "block").query("blockid", &id);
         let request = self.store.encryption.on_write(request);
         write::store_body(&self.store, request, part.data.clone()).await?;
-        Ok(PartReceipt(id))
+        Ok(checksum::receipt(&part.data).await)
     }
 
     async fn complete(&self, receipts: &[PartReceipt]) -> Result<Option<Version>> {
         // `Latest` also finds committed blocks, so a resend after a lost reply stays valid.
-        let blocks = receipts
-            .iter()
-            .map(|id| format!("<Latest>{}</Latest>", id.0));
+        let blocks =
+            (0..receipts.len()).map(|index| format!("<Latest>{}</Latest>", self.block_id(index)));
         let list = format!(
             r#"<?xml version="1.0" encoding="utf-8"?><BlockList>{}</BlockList>"#,
             blocks.collect::<String>()
         );
-        write::store_body(&self.store, self.commit.clone(), list.into()).await
+        let (size, crc) = checksum::total(receipts)?;
+        let commit = stored_checksum::attach(self.commit.clone(), size, crc);
+        write::store_body(&self.store, commit, list.into()).await
     }
 
     /// No call discards waiting blocks without touching the blob. Azure drops them at the blob's

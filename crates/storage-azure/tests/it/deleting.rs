@@ -106,7 +106,7 @@ async fn directories_go_after_what_they_hold_and_the_prefix_itself_last() {
         .delete_prefix("az://c/d")
         .await
         .unwrap();
-    assert_eq!(report.into_result().unwrap(), 1);
+    assert_eq!(report.deleted, 1);
     let deletes = [
         "DELETE /lake/c/d/s/f",
         "DELETE /lake/c/d/s",
@@ -122,7 +122,7 @@ async fn a_blob_named_like_the_prefix_stays() {
         .delete_prefix("az://c/d")
         .await
         .unwrap();
-    assert_eq!(report.into_result().unwrap(), 0);
+    assert_eq!(report.deleted, 0);
     assert_eq!(calls(&server), ["GET /lake/c list", "HEAD /lake/c/d"]);
 }
 

@@ -128,3 +128,27 @@ async fn an_abandoned_upload_shows_nothing_and_is_no_obstacle() {
     proxy.heal().await;
     storage.write(&at, two_blocks()).if_absent().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_damaged_download_is_corrupt() {
+    let container = external::azurite().bucket().await;
+    let (proxy, storage) = proxied(&container);
+    let storage = storage.to_builder().property("io.hedge-reads", "false");
+    let (storage, at) = (storage.build().unwrap(), format!("{}k", container.url));
+    for data in ["small".into(), two_blocks().slice(..3 << 20), two_blocks()] {
+        storage.write(&at, data.clone()).await.unwrap();
+        let (read, metadata) = storage.read(&at).with_metadata().await.unwrap();
+        assert!(read == data && metadata.attributes.user.is_empty());
+        proxy.set_rule(Fault::damage_reply().once(|_| true));
+        let error = storage.read(&at).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Corrupt, "{} bytes", data.len());
+    }
+    let commit = proxy
+        .requests()
+        .into_iter()
+        .find_map(|request| Some(request.header("x-ms-meta-esc1_crc32c")?.to_owned()));
+    assert_eq!(
+        commit.unwrap(),
+        include_str!("../golden/checksum-1.txt").trim()
+    );
+}

@@ -95,7 +95,7 @@ print(generate_container_sas(blobs.account_name, sys.argv[1], os.environ['SECRET
     }
 
     let report = storage.delete_prefix(&folder).await.unwrap();
-    assert_eq!(report.into_result().unwrap(), 2 * ODD_KEYS.len() as u64);
+    assert_eq!(report.deleted, 2 * ODD_KEYS.len() as u64);
     let script = "print(*blobs.get_container_client(sys.argv[1]).list_blob_names())";
     assert_eq!(azurite.python(script, &[&container.name]), "d2/f\n");
 }

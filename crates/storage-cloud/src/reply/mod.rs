@@ -67,6 +67,13 @@ impl Reply {
         header_text(&self.headers, name)
     }
 
+    /// The items of a header that is a list, whether it comes on one line or on several.
+    pub fn header_items(&self, name: &str) -> impl Iterator<Item = &str> {
+        let lines = self.headers.get_all(name).into_iter();
+        let lines = lines.filter_map(|line| line.to_str().ok());
+        lines.flat_map(|line| line.split(',')).map(str::trim)
+    }
+
     /// The version that the `ETag` header gives.
     pub fn etag(&self) -> Option<Version> {
         self.header("etag").and_then(wire::version)

@@ -85,17 +85,32 @@ impl Reply {
 
     /// The object's metadata and bytes. The stream fails if it is shorter or longer than the
     /// headers say. A whole object of unstated size is buffered, up to 32 MiB.
-    pub async fn into_read(mut self, names: &AttributeHeaders) -> Result<ReadReply> {
+    pub async fn into_read(self, names: &AttributeHeaders) -> Result<ReadReply> {
+        self.into_read_up_to(u64::MAX, names).await
+    }
+
+    /// Like [`into_read`](Self::into_read), but stops at the offset `end`, and closes the
+    /// connection on the rest. An object of unstated size that is longer is `Corrupt`.
+    pub async fn into_read_up_to(
+        mut self,
+        end: u64,
+        names: &AttributeHeaders,
+    ) -> Result<ReadReply> {
         match self.extent()? {
             Some(Extent { range, size }) => {
                 let metadata = self.describe(size, names);
-                let (length, runtime) = (range.end - range.start, self.body.runtime());
-                let body = read_ahead(exactly(length, self.body), length, runtime);
-                Ok(ReadReply::new(metadata, range, body))
+                let kept = range.start..range.end.min(end.max(range.start));
+                let (length, runtime) = (kept.end - kept.start, self.body.runtime());
+                let body = exactly(length, kept != range, self.body);
+                Ok(ReadReply::new(
+                    metadata,
+                    kept,
+                    read_ahead(body, length, runtime),
+                ))
             }
             // Without chunks, the end of the body cannot be told from a cut.
             None if self.header("transfer-encoding").is_some() => {
-                let data = self.read(MAX_DOCUMENT).await?;
+                let data = self.read(end.min(MAX_DOCUMENT as u64) as usize).await?;
                 let metadata = self.describe(data.len() as u64, names);
                 Ok(ReadReply::from_bytes(metadata, 0, data))
             }
@@ -156,27 +171,33 @@ fn content_range(text: &str) -> Option<Extent> {
     })
 }
 
-fn exactly(length: u64, mut body: Download) -> Body {
-    let mut left = Some(length);
+/// The first `length` bytes of `body`. Unless `has_more`, they must be all of it.
+fn exactly(length: u64, has_more: bool, body: Download) -> Body {
+    let (mut left, mut body) = (length, Some(body));
     stream::poll_fn(move |cx| {
-        let Some(expected) = left else {
+        let Some(open) = &mut body else {
             return Poll::Ready(None);
         };
-        let item = match ready!(body.poll_next_unpin(cx)) {
-            Some(Ok(chunk)) if chunk.len() as u64 > expected => {
+        let item = match ready!(open.poll_next_unpin(cx)) {
+            Some(Ok(chunk)) if chunk.len() as u64 > left && has_more => {
+                Some(Ok(chunk.slice(..left as usize)))
+            }
+            Some(Ok(chunk)) if chunk.len() as u64 > left => {
                 let why = "the reply is longer than its headers say";
                 Some(Err(Error::new(ErrorKind::Corrupt, why)))
             }
-            None if expected > 0 => {
-                let why = format!("the reply ended {expected} bytes short");
+            None if left > 0 => {
+                let why = format!("the reply ended {left} bytes short");
                 Some(Err(Error::new(ErrorKind::Connection, why)))
             }
             item => item,
         };
-        left = match &item {
-            Some(Ok(chunk)) => Some(expected - chunk.len() as u64),
-            _ => None,
-        };
+        match &item {
+            Some(Ok(chunk)) if chunk.len() as u64 != left || !has_more => {
+                left -= chunk.len() as u64
+            }
+            _ => body = None,
+        }
         Poll::Ready(item)
     })
     .boxed()

@@ -7,18 +7,21 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use http_body::Body;
+use hyper::body::Incoming;
 use storage_core::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 use tokio::time::Sleep;
 
 use super::failure;
+use super::pool::Lease;
 use crate::runtime;
 
 /// Only time spent waiting for the server counts as a stall, never a slow consumer's.
 /// Dropping it before the end closes the connection.
 pub(crate) struct Download {
     /// Gone once it has ended or failed.
-    body: Option<reqwest::Body>,
+    body: Option<Incoming>,
+    lease: Option<Lease>,
     runtime: &'static Handle,
     stall: Duration,
     /// Made at the first wait, which most small replies never have.
@@ -27,13 +30,29 @@ pub(crate) struct Download {
 }
 
 impl Download {
-    pub(super) fn new(body: reqwest::Body, runtime: &'static Handle, stall: Duration) -> Self {
-        Self {
+    pub(super) fn new(
+        body: Incoming,
+        lease: Lease,
+        runtime: &'static Handle,
+        stall: Duration,
+    ) -> Self {
+        let mut download = Self {
             body: Some(body),
+            lease: Some(lease),
             runtime,
             stall,
             timer: None,
             is_waiting: false,
+        };
+        download.release_if_ended();
+        download
+    }
+
+    /// A consumer that knows the length need not poll for the end to free the connection.
+    fn release_if_ended(&mut self) {
+        if self.body.as_ref().is_none_or(Incoming::is_end_stream) {
+            self.body = None;
+            self.lease.take().into_iter().for_each(Lease::release);
         }
     }
 
@@ -80,21 +99,25 @@ impl Stream for Download {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let failure = loop {
             let Some(body) = &mut self.body else {
-                break None;
+                return Poll::Ready(None);
             };
             match Pin::new(body).poll_frame(cx) {
                 Poll::Ready(Some(Ok(frame))) => {
                     if let Some(data) = frame.into_data().ok().filter(|data| !data.is_empty()) {
                         self.is_waiting = false;
+                        self.release_if_ended();
                         return Poll::Ready(Some(Ok(data)));
                     }
                 }
-                Poll::Ready(Some(Err(error))) => break Some(failure::of_body(error)),
-                Poll::Ready(None) => break None,
-                Poll::Pending => break Some(ready!(self.poll_stall(cx))),
+                Poll::Ready(None) => {
+                    self.body = None;
+                    self.release_if_ended();
+                }
+                Poll::Ready(Some(Err(error))) => break failure::of_body(error),
+                Poll::Pending => break ready!(self.poll_stall(cx)),
             }
         };
-        self.body = None;
-        Poll::Ready(failure.map(Err))
+        (self.body, self.lease) = (None, None);
+        Poll::Ready(Some(Err(failure)))
     }
 }

@@ -1,9 +1,12 @@
 //! One attempt at one HTTP exchange: no retry, no redirect, no decompression, and no timeout
 //! but for stalls.
 
+mod connection;
 mod download;
 mod failure;
 mod pool;
+mod progress;
+mod proxy;
 mod read_ahead;
 mod tls;
 mod upload;
@@ -12,15 +15,17 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) use download::Download;
+use http::{Request, Response, Uri};
 use pool::Pool;
+use progress::{Progress, StallWatch};
 pub(crate) use read_ahead::read_ahead;
 use storage_core::{Context, Error, ErrorKind, Payload, Result, keys};
 use tokio::runtime::Handle;
-use upload::{Progress, Upload};
-use url::Url;
+use upload::Upload;
+use url::{Position, Url};
 
 use crate::{Settings, runtime};
 
@@ -46,7 +51,7 @@ impl Transport {
     /// For services on this machine or its link: never proxied, and quick to give up connecting.
     pub(crate) fn local(&self) -> Result<Self> {
         Ok(Self {
-            pool: self.pool.local()?,
+            pool: self.pool.local(),
             ..self.clone()
         })
     }
@@ -73,56 +78,92 @@ impl Transport {
         &self,
         head: http::request::Parts,
         body: Payload,
-    ) -> Result<http::Response<Download>> {
-        let progress = Progress::new();
-        let mut request = reqwest::Request::new(head.method, exact_url(&head.uri)?);
-        *request.headers_mut() = head.headers;
-        *request.body_mut() = Some(reqwest::Body::wrap(Upload::new(body, progress.clone())));
-
-        let deadline = || progress.deadline(self.pool.connect_timeout(), self.stall);
-        let mut timer = pin!(runtime::timer(
-            self.runtime,
-            progress.started() + self.stall
-        ));
-        let mut exchange = pin!({
-            let _entered = self.runtime.enter();
-            self.pool.client().execute(request)
-        });
+    ) -> Result<Response<Download>> {
+        let (origin, url) = exact_url(&head.uri)?;
+        let (pool, progress) = (&self.pool, Progress::default());
+        let mut watch = StallWatch::new(
+            progress.clone(),
+            &pool.uplink,
+            self.stall,
+            pool.connect_timeout,
+        );
+        let mut timer = pin!(runtime::timer(self.runtime, Instant::now() + self.stall));
+        let mut exchange = pin!(self.exchange(&origin, &url, head, body, progress));
         // The caller polls the exchange itself, which saves a task and two wake-ups a request.
         // Entering the background runtime puts any new socket, and its task, over there.
         let outcome = poll_fn(|cx| {
             let _entered = self.runtime.enter();
             if let Poll::Ready(outcome) = exchange.as_mut().poll(cx) {
-                return Poll::Ready(Some(outcome));
+                return Poll::Ready(outcome);
             }
             while timer.as_mut().poll(cx).is_ready() {
-                let deadline = deadline().into();
-                if deadline <= timer.deadline() {
-                    return Poll::Ready(None);
+                let next_check = watch.next_check();
+                if next_check <= Instant::now() {
+                    return Poll::Ready(Err(failure::stalled(self.stall)));
                 }
-                timer.as_mut().reset(deadline);
+                timer.as_mut().reset(next_check.into());
             }
             Poll::Pending
         });
-        let host = || head.uri.host().unwrap_or_default();
-        match outcome.await {
-            Some(Ok(reply)) => Ok(http::Response::from(reply)
-                .map(|body| Download::new(body, self.runtime, self.stall))),
-            Some(Err(error)) => Err(failure::of_request(error, host())),
-            None => Err(failure::stalled(self.stall).context(host())),
+        let host = origin.host().unwrap_or_default();
+        let reply = outcome.await.map_err(|error| error.context(host))?;
+        watch.answered();
+        Ok(reply)
+    }
+
+    async fn exchange(
+        &self,
+        origin: &Uri,
+        url: &Uri,
+        head: http::request::Parts,
+        body: Payload,
+        progress: Progress,
+    ) -> Result<Response<Download>> {
+        let has_body = !body.is_empty();
+        let mut request = Request::from_parts(head, Upload::new(body, progress.clone()));
+        loop {
+            let mut lease = self.pool.lease(origin).await?;
+            lease.connection.address(&mut request, url);
+            let mut failed = match lease.connection.sender.try_send_request(request).await {
+                Ok(reply) => {
+                    if has_body && !(reply.status().is_success() && progress.is_handed_over()) {
+                        lease.close_after_reply();
+                    }
+                    return Ok(
+                        reply.map(|body| Download::new(body, lease, self.runtime, self.stall))
+                    );
+                }
+                Err(failed) => failed,
+            };
+            // A connection hands back a request of which it has sent nothing.
+            request = match failed.take_message() {
+                Some(unsent) if lease.is_reused => unsent,
+                Some(_) => return Err(failure::of_request(failed.into_error()).not_applied()),
+                None => return Err(failure::of_request(failed.into_error())),
+            };
         }
     }
 }
 
-/// The client takes a `Url`, whose parser drops dot segments. That must never pick another object.
-fn exact_url(uri: &http::Uri) -> Result<Url> {
-    let url = Url::parse(&uri.to_string()).map_err(|error| {
+/// The origin and the whole of `uri`, in their usual form. Servers and proxies drop dot segments
+/// as `Url` does, and that must never pick another object.
+fn exact_url(uri: &Uri) -> Result<(Uri, Uri)> {
+    let invalid = |error: &dyn std::fmt::Display| {
         let why = format!("the endpoint and bucket do not make a URL: {error}");
         Error::new(ErrorKind::InvalidLocation, why)
-    })?;
+    };
+    let url = Url::parse(&uri.to_string()).map_err(|error| invalid(&error))?;
     if url.path() != uri.path() {
         let why = "the path would not reach the server unchanged";
         return Err(Error::new(ErrorKind::InvalidLocation, why));
     }
-    Ok(url)
+    if !matches!(url.scheme(), "http" | "https") {
+        let why = "a server's URL must start with `https://` or `http://`";
+        return Err(Error::new(ErrorKind::InvalidConfig, why));
+    }
+    let up_to = |end| {
+        let text = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..end]);
+        Uri::try_from(text).map_err(|error| invalid(&error))
+    };
+    Ok((up_to(Position::AfterPort)?, up_to(Position::AfterQuery)?))
 }

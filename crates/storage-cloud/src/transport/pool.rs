@@ -1,14 +1,22 @@
 //! Connection pools, and the properties that set them up.
+//!
+//! The pool is our own because it must choose which connections to use again: see
+//! [`Lease::close_after_reply`].
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
-use reqwest::{ClientBuilder, NoProxy, Proxy};
-use storage_core::{Context, Error, ErrorKind, Result, keys};
-use url::Url;
+use http::Uri;
+use parking_lot::Mutex;
+use rustls::ClientConfig;
+use storage_core::{Context, ErrorKind, Result, keys};
 
-use super::tls;
-use crate::Settings;
+use super::connection::Connection;
+use super::progress::Uplink;
+use super::proxy::Proxies;
+use super::{failure, tls};
+use crate::{Settings, runtime};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOCAL_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -16,15 +24,23 @@ const LOCAL_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// has an unknown effect.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Each piece of user metadata is a header. With hyper's limit of 100, an object could be written
-/// and never read.
-const MAX_REPLY_HEADERS: usize = 2048;
-
 pub(super) struct Pool {
-    client: reqwest::Client,
-    connect_timeout: Duration,
-    tls: rustls::ClientConfig,
-    local: OnceLock<Result<Arc<Pool>>>,
+    proxies: Proxies,
+    tls: Arc<ClientConfig>,
+    pub(super) connect_timeout: Duration,
+    pub(super) uplink: Uplink,
+    /// By origin, each with the time when it was last used.
+    idle: Mutex<HashMap<Uri, Vec<(Connection, Instant)>>>,
+    has_sweeper: OnceLock<()>,
+    local: OnceLock<Arc<Pool>>,
+}
+
+/// A connection in use. Dropping it closes the connection.
+pub(super) struct Lease {
+    pub(super) connection: Connection,
+    pub(super) is_reused: bool,
+    pool: Weak<Pool>,
+    origin: Uri,
 }
 
 impl Pool {
@@ -41,95 +57,100 @@ impl Pool {
             .filter(|timeout| !timeout.is_zero())
             .unwrap_or(CONNECT_TIMEOUT);
 
-        let proxy_text = proxy.as_ref().map(Url::as_str);
-        let name = (proxy_text, no_proxy, ca_file, ca_pem, connect_timeout);
+        let name = (&proxy, no_proxy, ca_file, ca_pem, connect_timeout);
         context.shared.get_or_make(&format!("{name:?}"), || {
-            let builder = with_proxies(ClientBuilder::new(), proxy_text, no_proxy)?;
-            Self::new(builder, tls::config(ca_file, ca_pem)?, connect_timeout)
+            let proxies = Proxies::new(proxy.as_ref(), no_proxy);
+            let tls = Arc::new(tls::config(ca_file, ca_pem)?);
+            Ok(Self::new(proxies, tls, connect_timeout))
         })
     }
 
-    fn new(
-        builder: ClientBuilder,
-        tls: rustls::ClientConfig,
-        connect_timeout: Duration,
-    ) -> Result<Self> {
-        let client = builder
-            .tls_backend_preconfigured(tls.clone())
-            .user_agent(concat!("storage/", env!("CARGO_PKG_VERSION")))
-            // One HTTP/2 connection would carry all parallel ranges, at one connection's speed.
-            .http1_only()
-            .http1_max_headers(MAX_REPLY_HEADERS)
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            // Another crate of the program may turn these features of the client on.
-            .no_gzip()
-            .no_brotli()
-            .no_zstd()
-            .no_deflate()
-            .connect_timeout(connect_timeout)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build()
-            .map_err(|error| {
-                Error::new(ErrorKind::InvalidConfig, "cannot set up the HTTP client")
-                    .with_source(error.without_url())
-            })?;
-        Ok(Self {
-            client,
-            connect_timeout,
+    fn new(proxies: Proxies, tls: Arc<ClientConfig>, connect_timeout: Duration) -> Self {
+        Self {
+            proxies,
             tls,
+            connect_timeout,
+            uplink: Uplink::default(),
+            idle: Mutex::default(),
+            has_sweeper: OnceLock::new(),
             local: OnceLock::new(),
-        })
+        }
     }
 
-    pub(super) fn local(&self) -> Result<Arc<Self>> {
-        let make = || {
-            let builder = ClientBuilder::new().no_proxy();
-            Self::new(builder, self.tls.clone(), LOCAL_CONNECT_TIMEOUT).map(Arc::new)
+    pub(super) fn local(&self) -> Arc<Self> {
+        let make = || Self::new(Proxies::default(), self.tls.clone(), LOCAL_CONNECT_TIMEOUT);
+        self.local.get_or_init(|| Arc::new(make())).clone()
+    }
+
+    /// A connection to `origin` that is ready for a request. Poll it with the background runtime
+    /// entered.
+    pub(super) async fn lease(self: &Arc<Self>, origin: &Uri) -> Result<Lease> {
+        let lease = |connection, is_reused| Lease {
+            connection,
+            is_reused,
+            pool: Arc::downgrade(self),
+            origin: origin.clone(),
         };
-        self.local.get_or_init(make).clone()
+        while let Some((mut connection, since)) = self.take_idle(origin) {
+            if since.elapsed() < IDLE_TIMEOUT && connection.sender.ready().await.is_ok() {
+                return Ok(lease(connection, true));
+            }
+        }
+        self.has_sweeper
+            .get_or_init(|| drop(tokio::spawn(sweep(Arc::downgrade(self)))));
+        // Boxed, to keep the future of every other request small.
+        match Box::pin(self.connect(origin)).await {
+            Ok(connection) => Ok(lease(connection, false)),
+            Err(error) => {
+                // Out of descriptors, of which connections to other hosts may hold many.
+                if error.kind() == ErrorKind::RateLimited {
+                    self.idle.lock().clear();
+                }
+                Err(error.not_applied())
+            }
+        }
     }
 
-    pub(super) fn client(&self) -> &reqwest::Client {
-        &self.client
+    fn take_idle(&self, origin: &Uri) -> Option<(Connection, Instant)> {
+        self.idle.lock().get_mut(origin)?.pop()
     }
 
-    pub(super) fn connect_timeout(&self) -> Duration {
-        self.connect_timeout
+    async fn connect(&self, origin: &Uri) -> Result<Connection> {
+        let (proxy, timeout) = (self.proxies.for_origin(origin), self.connect_timeout);
+        tokio::select! {
+            biased;
+            opened = Connection::open(origin, proxy, &self.tls, timeout) => opened,
+            () = runtime::timer(runtime::background()?, Instant::now() + timeout) => {
+                Err(failure::connect_timed_out())
+            }
+        }
     }
 }
 
-/// With neither property, the client reads the usual environment variables by itself.
-fn with_proxies(
-    builder: ClientBuilder,
-    proxy: Option<&str>,
-    no_proxy: Option<&str>,
-) -> Result<ClientBuilder> {
-    let proxies = match (proxy, no_proxy) {
-        (None, None) => return Ok(builder),
-        (Some(proxy), _) => vec![Proxy::all(proxy)],
-        (None, Some(_)) => [
-            variable("https_proxy").map(Proxy::https),
-            variable("http_proxy").map(Proxy::http),
-            variable("all_proxy").map(Proxy::all),
-        ]
-        .into_iter()
-        .flatten()
-        .collect(),
-    };
-    proxies
-        .into_iter()
-        .try_fold(builder.no_proxy(), |builder, proxy| {
-            // The client's own error quotes the URL, password and all.
-            let proxy = proxy
-                .map_err(|_| Error::new(ErrorKind::InvalidConfig, "the proxy is not a URL"))?;
-            Ok(builder.proxy(proxy.no_proxy(no_proxy.and_then(NoProxy::from_string))))
-        })
+/// Closes connections that have idled too long, until the pool is gone.
+async fn sweep(pool: Weak<Pool>) {
+    loop {
+        tokio::time::sleep(IDLE_TIMEOUT / 3).await;
+        let Some(pool) = pool.upgrade() else { return };
+        pool.idle.lock().retain(|_, idle| {
+            idle.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
+            !idle.is_empty()
+        });
+    }
 }
 
-fn variable(name: &str) -> Option<String> {
-    [name.to_ascii_uppercase(), name.to_owned()]
-        .iter()
-        .filter_map(|name| std::env::var(name).ok())
-        .find(|value| !value.is_empty())
+impl Lease {
+    /// A server that refuses a request without reading its body may close the connection, and
+    /// MinIO does so without a word. A write that raced the close would have an unknown effect.
+    pub(super) fn close_after_reply(&mut self) {
+        self.pool = Weak::new();
+    }
+
+    /// Gives back a connection whose reply has been read to its end.
+    pub(super) fn release(self) {
+        if let Some(pool) = self.pool.upgrade() {
+            let entry = (self.connection, Instant::now());
+            pool.idle.lock().entry(self.origin).or_default().push(entry);
+        }
+    }
 }

@@ -2,82 +2,27 @@
 
 use std::convert::Infallible;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use parking_lot::Mutex;
 use storage_core::Payload;
+
+use super::progress::Progress;
 
 /// The connection asks for more only when it has room, so small frames make progress visible.
 const FRAME: usize = 128 << 10;
-
-/// The system's buffers hide the last few MiB of an upload. They hold up to about this many
-/// times what the connection takes between two pauses.
-const HIDDEN_PAUSES: u32 = 4;
-
-/// How far a request has come.
-pub(super) struct Progress {
-    started: Instant,
-    sending: Mutex<Option<Sending>>,
-}
-
-#[derive(Clone, Copy)]
-struct Sending {
-    last_step: Instant,
-    longest_pause: Duration,
-    handed_over: bool,
-}
-
-impl Progress {
-    pub(super) fn new() -> Arc<Self> {
-        Arc::new(Self {
-            started: Instant::now(),
-            sending: Mutex::new(None),
-        })
-    }
-
-    pub(super) fn started(&self) -> Instant {
-        self.started
-    }
-
-    /// When the request counts as stalled, unless it moves before then.
-    pub(super) fn deadline(&self, connect_timeout: Duration, stall: Duration) -> Instant {
-        match *self.sending.lock() {
-            None => self.started + connect_timeout + stall,
-            Some(sending) if sending.handed_over => {
-                sending.last_step + stall + sending.longest_pause * HIDDEN_PAUSES
-            }
-            Some(sending) => sending.last_step + stall,
-        }
-    }
-
-    fn step(&self, handed_over: bool) {
-        let now = Instant::now();
-        let mut sending = self.sending.lock();
-        let longest_pause = sending.map_or(Duration::ZERO, |before| {
-            before.longest_pause.max(now - before.last_step)
-        });
-        *sending = Some(Sending {
-            last_step: now,
-            longest_pause,
-            handed_over,
-        });
-    }
-}
 
 pub(super) struct Upload {
     payload: Payload,
     chunk: usize,
     offset: usize,
     left: u64,
-    progress: Arc<Progress>,
+    progress: Progress,
 }
 
 impl Upload {
-    pub(super) fn new(payload: Payload, progress: Arc<Progress>) -> Self {
+    pub(super) fn new(payload: Payload, progress: Progress) -> Self {
         Self {
             left: payload.len(),
             payload,
@@ -96,7 +41,8 @@ impl Upload {
             false => (self.chunk, end),
         };
         self.left -= frame.len() as u64;
-        self.progress.step(self.left == 0);
+        let sent = self.payload.len() - self.left;
+        self.progress.step(sent, self.left == 0);
         Some(frame)
     }
 }
@@ -115,7 +61,7 @@ impl Body for Upload {
     fn is_end_stream(&self) -> bool {
         // An empty body is never polled, but the connection asks this as it writes the head.
         if self.payload.is_empty() {
-            self.progress.step(true);
+            self.progress.step(0, true);
         }
         self.left == 0
     }

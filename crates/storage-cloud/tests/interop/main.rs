@@ -81,7 +81,7 @@ async fn every_operation(storage: &Storage, folder: &str) {
     assert_eq!(storage.list(folder).recursive().await.unwrap().len(), 3);
     storage.delete(&big).await.unwrap();
     let report = storage.delete_prefix(folder).await.unwrap();
-    assert_eq!(report.into_result().unwrap(), 2);
+    assert_eq!(report.deleted, 2);
     assert!(storage.list(folder).await.unwrap().is_empty());
 }
 

@@ -347,7 +347,7 @@ async fn no_secret_shows_in_any_error_debug_output_or_log() {
         "error: ",
         "cause: ",
         "reqsign",
-        "reqwest",
+        "hyper_util",
         "hyper_util",
         "storage_io",
     ] {

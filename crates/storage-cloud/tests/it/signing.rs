@@ -106,7 +106,7 @@ async fn only_reads_that_the_catalog_marks_private_reuse_a_signature() {
         assert_eq!(catalog.requests_to("/sign").len(), signed_reads + 2);
 
         store.push(Reply::xml_error(400, "ExpiredToken"));
-        assert_eq!(storage.read(FILE).await.unwrap(), "data");
+        assert_eq!(storage.read(FILE).range(0..4).await.unwrap(), "data");
         let afresh = if is_cacheable { 1 } else { 2 };
         assert_eq!(
             catalog.requests_to("/sign").len(),

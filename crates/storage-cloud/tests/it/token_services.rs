@@ -145,7 +145,7 @@ async fn no_address_or_reply_of_a_source_shows_in_any_error_or_log() {
             let sent = format!("{:?}", store.take_requests());
             if n == 0 {
                 assert!(sent.contains("canary-issued"), "{:?}\n{seen}", source.1);
-                assert!(seen.contains("reqwest") && seen.contains("hyper_util"));
+                assert!(seen.contains("hyper_util"));
             }
         }
     }

@@ -75,7 +75,7 @@ impl ResumableUpload {
     }
 
     async fn finalise(&self, receipts: &[PartReceipt]) -> Result<Option<Version>> {
-        let (size, crc) = total(receipts)?;
+        let (size, crc) = checksum::total(receipts)?;
         let tail = self.tail.lock().clone();
         let start = size.saturating_sub(tail.len());
         let span = match tail.len() {
@@ -108,22 +108,21 @@ impl Upload for ResumableUpload {
         true
     }
 
-    /// The receipt is the part's length and CRC32C.
     async fn write_part(&self, part: &Part) -> Result<PartReceipt> {
         let length = part.data.len();
         let sent = match part.is_last {
             true => length.saturating_sub(1) / QUANTUM * QUANTUM,
             false => length,
         };
-        let (stored, crc) =
-            futures::join!(self.send_chunks(part, sent), checksum::crc32c(&part.data));
+        let (stored, receipt) =
+            futures::join!(self.send_chunks(part, sent), checksum::receipt(&part.data));
         stored.map_err(explain)?;
         if part.is_last {
             // Copied, so that the part's memory is freed when the handle counts it as such.
             let tail = Bytes::copy_from_slice(&slice(&part.data, sent..length).to_bytes());
             *self.tail.lock() = tail.into();
         }
-        Ok(PartReceipt(format!("{length} {crc}")))
+        Ok(receipt)
     }
 
     async fn complete(&self, receipts: &[PartReceipt]) -> Result<Option<Version>> {
@@ -163,19 +162,6 @@ fn not_kept() -> Error {
     Error::new(ErrorKind::Unavailable, "the store did not keep the chunk")
         .with_status(RESUME_INCOMPLETE)
         .not_applied()
-}
-
-/// The size and CRC32C of all parts together.
-fn total(receipts: &[PartReceipt]) -> Result<(u64, u32)> {
-    let sum = receipts.iter().try_fold((0u64, 0), |(size, crc), receipt| {
-        let (length, part_crc) = receipt.0.split_once(' ')?;
-        let length: usize = length.parse().ok()?;
-        let crc = crc32c::crc32c_combine(crc, part_crc.parse().ok()?, length);
-        Some((size.checked_add(length as u64)?, crc))
-    });
-    sum.ok_or_else(|| {
-        Error::new(ErrorKind::Corrupt, "a receipt is not this upload's").not_applied()
-    })
 }
 
 fn slice(data: &Payload, range: Range<u64>) -> Payload {

@@ -48,13 +48,7 @@ async fn keys_are_literal() {
             .unwrap();
         assert_eq!(gcs.object("b", "copy").unwrap(), name);
     }
-    storage
-        .delete_prefix("gs://b/")
-        .allow_root()
-        .await
-        .unwrap()
-        .into_result()
-        .unwrap();
+    storage.delete_prefix("gs://b/").allow_root().await.unwrap();
     assert_eq!(gcs.keys("b"), [""; 0]);
 }
 
@@ -103,12 +97,7 @@ async fn a_prefix_goes_with_its_markers_and_odd_keys_and_nothing_else() {
         keys(&storage.list("gs://b/t").recursive().await.unwrap()),
         ["t/../y", "t/x"]
     );
-    storage
-        .delete_prefix("gs://b/t")
-        .await
-        .unwrap()
-        .into_result()
-        .unwrap();
+    storage.delete_prefix("gs://b/t").await.unwrap();
     assert_eq!(gcs.keys("b"), ["t", "t2/x"]);
     let listed = proxy
         .requests()
@@ -304,4 +293,17 @@ async fn a_copy_too_slow_for_the_store_is_streamed() {
         (gcs.object("b", "copy").unwrap(), proxy.faults()),
         ("abc".into(), 1)
     );
+}
+
+#[tokio::test]
+async fn a_damaged_download_is_corrupt() {
+    let (_gcs, proxy, storage) = crate::support::proxied(&[]);
+    for size in [5, 3 * crate::support::PART] {
+        storage
+            .write("gs://b/k", crate::support::data(size))
+            .await
+            .unwrap();
+        proxy.set_rule(storage_test_servers::Fault::damage_reply().once(|_| true));
+        refused(storage.read("gs://b/k").await, ErrorKind::Corrupt);
+    }
 }

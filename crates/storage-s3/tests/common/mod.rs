@@ -93,12 +93,7 @@ s3.put_object(Bucket=bucket, Key='d2/f', Body=b'')
     storage.delete_many(spaced).await.unwrap();
     assert!(storage.exists(format!("{folder}/spaced")).await.unwrap());
 
-    storage
-        .delete_prefix(&folder)
-        .await
-        .unwrap()
-        .into_result()
-        .unwrap();
+    storage.delete_prefix(&folder).await.unwrap();
     let script = r"
 for row in s3.list_objects_v2(Bucket=sys.argv[1], Prefix='d')['Contents']: print(row['Key'])";
     assert_eq!(server.python(script, &[&bucket.name]), "d2/f\n");
@@ -187,5 +182,34 @@ async fn starting_condition(storage: &Storage, at: &str, is_swap: bool) -> Condi
     match is_swap {
         true => Condition::IfVersion(storage.write(at, "old").await.unwrap().version.unwrap()),
         false => Condition::IfAbsent,
+    }
+}
+
+pub(crate) async fn a_damaged_download_is_corrupt(server: Server, bucket: &Bucket) {
+    let proxy = FaultProxy::start(&server.endpoint());
+    let storage = handle(
+        bucket,
+        &[("s3.endpoint", &proxy.url()), ("io.hedge-reads", "false")],
+    );
+    let at = |key: &str| format!("{}download/{key}", bucket.url);
+    storage.write(at("small"), "small").await.unwrap();
+    storage.write(at("parts"), two_parts()).await.unwrap();
+    let script = "s3.put_object(Bucket=sys.argv[1], Key='download/boto3', Body=b'theirs')";
+    server.python(script, &[&bucket.name]);
+
+    proxy.take_requests();
+    storage.read(at("small")).await.unwrap();
+    assert_eq!(proxy.take_requests().len(), 1);
+    for (key, in_a_range) in [
+        ("small", false),
+        ("boto3", false),
+        ("parts", false),
+        ("parts", true),
+    ] {
+        storage.read(at(key)).await.unwrap();
+        let is_chosen = move |request: &Request| request.header("range").is_some() == in_a_range;
+        proxy.set_rule(Fault::damage_reply().once(is_chosen));
+        let error = storage.read(at(key)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Corrupt, "{key}");
     }
 }

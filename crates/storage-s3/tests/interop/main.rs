@@ -6,7 +6,8 @@ mod common;
 use std::time::Duration;
 
 use common::{handle, odd_keys, two_parts};
-use storage_io::{ErrorKind, PresignMethod};
+use futures::{StreamExt, stream};
+use storage_io::{Capability, ErrorKind, PresignMethod};
 use storage_test_servers::external::{self, Bucket, MINIO_KMS_KEY, minio};
 use storage_test_servers::{Fault, FaultProxy};
 use storage_testkit::{Verdict, check, check_keys, conformance};
@@ -27,14 +28,13 @@ async fn conforms_but_for_its_known_deviations() {
     report.assert_fails_exactly(&[
         "swap.missing",
         "swap.missing-multipart",
-        "delete.conditional",
         "keys.double-slash",
     ]);
 }
 
 #[tokio::test]
-async fn check_finds_the_deviations() {
-    let bucket = bucket().await;
+async fn check_finds_the_deviations_and_leaves_no_upload() {
+    let bucket = &minio().bucket().await;
     let report = check(&handle(bucket, &[]), &bucket.url).await.unwrap();
     let broken = report
         .rows()
@@ -42,8 +42,10 @@ async fn check_finds_the_deviations() {
         .filter(|row| row.verdict == Verdict::Broken);
     let mut broken: Vec<_> = broken.map(|row| row.name).collect();
     broken.sort_unstable();
-    let expected = ["conditional-delete", "literal-keys", "swap-missing"];
+    let expected = ["literal-keys", "swap-missing"];
     assert_eq!(broken, expected, "{report}");
+    let script = "print(s3.list_multipart_uploads(Bucket=sys.argv[1]).get('Uploads', []))";
+    assert_eq!(minio().python(script, &[&bucket.name]), "[]\n");
 }
 
 #[tokio::test]
@@ -232,4 +234,37 @@ except urllib.error.HTTPError as error:
     for at in locations {
         assert_eq!(storage.read(at).await.unwrap(), "sent");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_refusal_of_many_creates_is_definite() {
+    let bucket = bucket().await;
+    let (storage, data) = (handle(bucket, &[]), two_parts().slice(..2000));
+    for expected in [None, Some(ErrorKind::AlreadyExists)] {
+        let creates = stream::iter(0..600).map(|n| {
+            let create = storage.write(format!("{}many/{n}", bucket.url), data.clone());
+            create.if_absent().into_future()
+        });
+        for created in creates.buffer_unordered(64).collect::<Vec<_>>().await {
+            assert_eq!(created.err().map(|error| error.kind()), expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_guard_that_minio_ignores_is_not_claimed() {
+    let bucket = bucket().await;
+    let (storage, at) = (handle(bucket, &[]), format!("{}guarded", bucket.url));
+    let stale = storage.write(&at, "old").await.unwrap().version.unwrap();
+    storage.write(&at, "new").await.unwrap();
+    let capabilities = storage.capabilities(&at).unwrap();
+    assert!(!capabilities.has(Capability::ConditionalDelete));
+    let error = storage.delete(&at).if_version(stale).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert_eq!(storage.read(&at).await.unwrap(), "new");
+}
+
+#[tokio::test]
+async fn a_damaged_download_is_corrupt() {
+    common::a_damaged_download_is_corrupt(minio(), bucket().await).await;
 }

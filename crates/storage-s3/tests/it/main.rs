@@ -10,6 +10,7 @@ mod listing;
 mod misbehaving;
 mod r2;
 mod region;
+mod slow_link;
 mod support;
 mod transfers;
 

@@ -65,12 +65,7 @@ async fn a_key_with_dot_segments_is_listed_and_deleted_but_never_followed() {
     assert_eq!(listed[0].location.key(), "p/../secret");
     let read = storage.read(&listed[0].location).await;
     assert_eq!(read.unwrap_err().kind(), ErrorKind::InvalidLocation);
-    storage
-        .delete_prefix(&folder)
-        .await
-        .unwrap()
-        .into_result()
-        .unwrap();
+    storage.delete_prefix(&folder).await.unwrap();
     let left = storage.list(&bucket.url).recursive().await.unwrap();
     assert_eq!(
         left.iter().map(|e| e.location.key()).collect::<Vec<_>>(),
@@ -123,4 +118,9 @@ async fn racing_writers_keep_a_true_history_under_faults() {
         proxy.take_requests();
     }
     assert!(acknowledged > 0 && proxy.faults() > 20);
+}
+
+#[tokio::test]
+async fn a_damaged_download_is_corrupt() {
+    common::a_damaged_download_is_corrupt(moto(), &moto().bucket().await).await;
 }
