@@ -9,7 +9,8 @@ use std::path::Path;
 
 use storage_core::{Attributes, Error, ErrorKind, Mark, Result};
 
-use crate::errors::{Step, failed};
+use crate::access;
+use crate::errors::{Step, failed, unless_transient};
 use crate::sys::{self, xattr};
 
 /// What ext4 fits in its one block, with room left for a security label.
@@ -58,14 +59,16 @@ pub(crate) fn load(file: &File) -> Result<Attributes> {
 
 /// Removes the mark of a file that is about to move, since a mark speaks of a race for the key
 /// that it was written to. Like storing one, this is best effort.
-pub(crate) fn unmark(path: &Path) {
-    let loaded = sys::open(path).ok().and_then(|file| load(&file).ok());
-    if let Some(mut attributes) = loaded
+pub(crate) fn unmark(path: &Path) -> Result<()> {
+    if let Some(file) = unless_transient(sys::open(path).step("open the file"))?
+        && let Ok(mut attributes) = load(&file)
         && Mark::take(&mut attributes).is_some()
         && let Ok(text) = encode(attributes)
     {
-        let _ = xattr::set_by_path(path, text.as_bytes());
+        let store = || drop(xattr::set(&file, text.as_bytes()));
+        access::while_writable(&file, store).step("keep the file's permissions")?;
     }
+    Ok(())
 }
 
 fn standard(attributes: &mut Attributes) -> [(&'static str, &mut Option<String>); 5] {

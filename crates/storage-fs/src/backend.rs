@@ -1,5 +1,6 @@
 //! The `Backend` trait, with each call as one hop to a blocking thread.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use storage_core::{
@@ -11,7 +12,7 @@ use storage_core::{
 use crate::draft::Draft;
 use crate::place::Place;
 use crate::upload::FileUpload;
-use crate::{delete, list, read, rename};
+use crate::{copy, delete, list, read, rename};
 
 #[derive(Debug)]
 pub(crate) struct Disk {
@@ -74,8 +75,9 @@ impl Backend for Disk {
     ) -> Result<Option<Version>> {
         let (place, request, patience) = (Place::of(at)?, request.clone(), self.patience);
         blocking(move || {
-            let mut draft = Draft::start(place, &request.attributes, &request.condition)?;
+            let mut draft = Draft::start(place, &request.attributes, &request.condition, None)?;
             draft.append(&data)?;
+            draft.sync()?;
             draft.publish(&request.condition, patience).map(Some)
         })
         .await
@@ -99,7 +101,8 @@ impl Backend for Disk {
 
     async fn start_upload(&self, at: &Location, request: &WriteRequest) -> Result<Box<dyn Upload>> {
         let (place, attributes) = (Place::of(at)?, request.attributes.clone());
-        let draft = blocking(move || Draft::start(place, &attributes, &Condition::None)).await?;
+        let start = move || Draft::start(place, &attributes, &Condition::None, None)?.keep_open();
+        let draft = blocking(start).await?;
         let condition = request.condition.clone();
         Ok(Box::new(FileUpload::new(draft, condition, self.patience)))
     }
@@ -117,21 +120,11 @@ impl Backend for Disk {
     ) -> Result<Option<Version>> {
         let (from, to) = (Place::of(from)?, Place::of(to)?);
         let (request, patience) = (request.clone(), self.patience);
-        blocking(move || {
-            let (source, metadata) = read::open(&from)?;
-            let replaced = || Error::new(ErrorKind::NotFound, "the source was replaced");
-            if metadata.version != request.source.version {
-                return Err(replaced());
-            }
-            let write = &request.write;
-            let mut draft = Draft::start(to, &write.attributes, &write.condition)?;
-            draft.append_file(&source)?;
-            if !read::is_unchanged(&source, metadata.version.as_ref())? {
-                return Err(replaced());
-            }
-            draft.publish(&write.condition, patience).map(Some)
-        })
-        .await
+        // Goes when this future is dropped.
+        let caller = Arc::new(());
+        let waiting = Arc::downgrade(&caller);
+        let is_wanted = move || waiting.strong_count() > 0;
+        blocking(move || copy::copy(&from, to, &request, patience, is_wanted).map(Some)).await
     }
 
     async fn rename(&self, from: &Location, to: &Location, condition: &Condition) -> Result<()> {

@@ -1,17 +1,16 @@
 //! Deletes. Nothing goes but what is named: a directory that a delete leaves empty stays.
 
-use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use storage_core::{Condition, ErrorKind, Location, Result};
 
 use crate::directories;
-use crate::errors::{Step, failed_to_change, invalid_key, is_absent, not_durable};
+use crate::errors::{Step, failed_to_change, is_absent, not_durable};
 use crate::lock::lock;
 use crate::occupant::Occupant;
 use crate::place::Place;
 use crate::sys::{Dir, Kind};
+use crate::walk::{Folder, RowKind};
 
 /// Deletes objects and markers in order. Neighbours in one directory share one sync.
 pub(crate) fn all(
@@ -19,7 +18,7 @@ pub(crate) fn all(
     condition: &Condition,
     patience: Duration,
 ) -> Vec<Result<()>> {
-    let target = |at: &Location| Ok((Place::of(at)?, at.is_prefix()));
+    let target = |at| Ok((Place::of(at)?, at));
     let targets: Vec<Result<_>> = locations.iter().map(target).collect();
     let neighbours = targets.chunk_by(|a, b| match (a, b) {
         (Ok((a, _)), Ok((b, _))) => a.directory() == b.directory(),
@@ -31,9 +30,8 @@ pub(crate) fn all(
     results.collect()
 }
 
-/// Each target is a place, and whether it is a marker.
 fn in_one_directory(
-    targets: &[Result<(Place, bool)>],
+    targets: &[Result<(Place, &Location)>],
     condition: &Condition,
     patience: Duration,
 ) -> Result<Vec<Result<()>>> {
@@ -42,12 +40,14 @@ fn in_one_directory(
         return Ok(vec![condition.check(None); targets.len()]);
     };
     let mut removed: Vec<Result<bool>> = Vec::new();
-    for (place, is_marker) in targets.iter().flatten() {
+    for (place, at) in targets.iter().flatten() {
         let result = match removed.last() {
             // One wait for a stuck lock is enough.
             Some(Err(error)) if error.kind() == ErrorKind::Contended => Err(error.clone()),
-            _ => lock(&dir, condition, patience).and_then(|_held| match is_marker {
-                true => condition.check(None).and_then(|()| marker(&dir, place)),
+            _ => lock(&dir, condition, patience).and_then(|_held| match at.is_prefix() {
+                true => condition
+                    .check(None)
+                    .and_then(|()| marker(&dir, place, at.key())),
                 false => object(&dir, place, condition),
             }),
         };
@@ -71,17 +71,21 @@ fn object(dir: &Dir, place: &Place, condition: &Condition) -> Result<bool> {
     }
 }
 
-fn marker(dir: &Dir, place: &Place) -> Result<bool> {
+fn marker(dir: &Dir, place: &Place, key: &str) -> Result<bool> {
     let stat = dir.stat_link(place.name()).if_present("look at the file")?;
     match stat.map(|stat| stat.kind) {
         None | Some(Kind::File) => Ok(false),
         Some(Kind::Link | Kind::Special) => unlink(dir, place),
-        Some(Kind::Directory) if directories::remove_if_empty(place.path()) => Ok(true),
-        Some(Kind::Directory) if holds_foreign_name(place.path()) => Err(invalid_key(
-            "it holds a name that is not UTF-8, which no listing showed, so that was left in place",
-        )),
-        // A mount point, or a directory that is being written to. Neither is an object.
-        Some(Kind::Directory) => Ok(false),
+        Some(Kind::Directory) if directories::remove_if_empty(place.path())? => Ok(true),
+        Some(Kind::Directory) => {
+            for row in Folder::new(key, place.path().to_owned()).rows(true)? {
+                if let RowKind::LeftOut(error) = row?.kind {
+                    return Err(error.context("it is kept for what no listing showed"));
+                }
+            }
+            // A mount point, or a directory that is being written to. Neither is an object.
+            Ok(false)
+        }
     }
 }
 
@@ -91,12 +95,4 @@ fn unlink(dir: &Dir, place: &Place) -> Result<bool> {
         Err(error) if is_absent(&error) => Ok(false),
         Err(error) => Err(failed_to_change("remove the file", error)),
     }
-}
-
-fn holds_foreign_name(dir: &Path) -> bool {
-    let mut entries = fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .map_while(Result::ok);
-    entries.any(|entry| entry.file_name().to_str().is_none())
 }

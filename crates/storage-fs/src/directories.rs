@@ -7,9 +7,10 @@ use std::{fs, io};
 use parking_lot::Mutex;
 use storage_core::Result;
 
+use crate::access::Access;
 use crate::errors::{Step, failed, invalid_key, is_absent, swept_away};
-use crate::place::is_reserved;
 use crate::sys::{self, Dir, Identity};
+use crate::temp_file;
 
 /// Directories whose whole path this process has made durable.
 static DURABLE: Mutex<BTreeMap<PathBuf, Identity>> = Mutex::new(BTreeMap::new());
@@ -25,13 +26,22 @@ pub(crate) fn open_for_write(path: &Path) -> Result<Option<Dir>> {
     }
 }
 
-/// Makes a directory and its missing parents.
-pub(crate) fn create(path: &Path) -> Result<Dir> {
+/// Makes a directory and its missing parents, for a file that may come from the directory `source`.
+pub(crate) fn create(path: &Path, source: Option<&Path>) -> Result<Dir> {
     let missing: Vec<_> = path.ancestors().take_while(|dir| !dir.is_dir()).collect();
-    for dir in missing.into_iter().rev() {
+    let limits = limits(&missing, source)?;
+    for (dir, limit) in missing.into_iter().zip(limits).rev() {
         DURABLE.lock().remove(dir);
-        match fs::create_dir(dir) {
-            Ok(()) => {}
+        match sys::create_dir(dir, limit.as_ref().map_or(0o777, |limit| limit.mode)) {
+            Ok(()) => {
+                if let Some(Err(error)) = limit.map(|limit| restrict(dir, &limit)) {
+                    let _ = fs::remove_dir(dir);
+                    return Err(match is_absent(&error) {
+                        true => swept_away(),
+                        false => failed("set the directory's permissions", error),
+                    });
+                }
+            }
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 if dir.is_symlink() && !dir.is_dir() {
                     return Err(file_in_the_way());
@@ -45,18 +55,47 @@ pub(crate) fn create(path: &Path) -> Result<Dir> {
     open_for_write(path)?.ok_or_else(swept_away)
 }
 
+/// How open each of the `missing` directories may be, the deepest first. Each goes by the
+/// directory that is as far above the source. Above the first that has another name than that,
+/// the trees no longer match, and none is more open than the one below it.
+fn limits(missing: &[&Path], source: Option<&Path>) -> Result<Vec<Option<Access>>> {
+    let mut sources = source.into_iter().flat_map(Path::ancestors);
+    let (mut limits, mut limit, mut trees_match) = (Vec::new(), None::<Access>, true);
+    for dir in missing {
+        if let Some(source) = sources.next() {
+            let access = Access::of_directory(source).if_present("look at the source")?;
+            let access = access.ok_or_else(swept_away)?;
+            limit = Some(match limit {
+                Some(below) if !trees_match => below.within(&access),
+                _ => access,
+            });
+            trees_match &= source.file_name() == dir.file_name();
+        }
+        limits.push(limit.clone());
+    }
+    Ok(limits)
+}
+
+fn restrict(made: &Path, limit: &Access) -> io::Result<()> {
+    match limit.correction(&sys::stat(made)?, made) {
+        Some(access) => access.give_to(&sys::open(made)?),
+        None => Ok(()),
+    }
+}
+
 fn file_in_the_way() -> storage_core::Error {
     invalid_key("a part of its path is a file, and a disk cannot hold a directory under that name")
 }
 
-/// Makes durable the entries of `dir`, and the way to it from the root of its file system.
+/// Makes durable the way to `dir` from the root of its file system. This opens directories, so it
+/// comes before a change: once that can be seen, a lack of descriptors must not put it in doubt.
 ///
 /// Syncing only the parents that this call made would not do: another writer may have made them
 /// a moment ago, and be yet to sync them, or have died.
-pub(crate) fn sync_path(dir: &Dir, path: &Path) -> io::Result<()> {
-    dir.sync()?;
+pub(crate) fn sync_parents(dir: &Dir, path: &Path) -> Result<()> {
+    const STEP: &str = "make the directory durable";
     let mut proved = Vec::new();
-    let (mut child, mut identity) = (path, dir.identity()?);
+    let (mut child, mut identity) = (path, dir.identity().step(STEP)?);
     while DURABLE.lock().get(child) != Some(&identity) {
         let device = identity.device;
         proved.push((child.to_owned(), identity));
@@ -66,13 +105,13 @@ pub(crate) fn sync_path(dir: &Dir, path: &Path) -> io::Result<()> {
             // A directory that we may not read is not one that a writer of ours made.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => break,
             Err(error) if is_absent(&error) => return Ok(()),
-            Err(error) => return Err(error),
+            Err(error) => return Err(failed(STEP, error)),
         };
-        (child, identity) = (parent, above.identity()?);
+        (child, identity) = (parent, above.identity().step(STEP)?);
         if identity.device != device {
             break;
         }
-        above.sync()?;
+        above.sync().step(STEP)?;
     }
     let mut durable = DURABLE.lock();
     if durable.len() >= MAX_REMEMBERED {
@@ -92,37 +131,26 @@ pub(crate) fn remove_if_hollow(root: &Path) -> Result<bool> {
             let entry = entry.step("read the directory")?;
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 unread.push(entry.path());
-            } else if !entry.file_name().to_str().is_some_and(is_reserved) {
+            } else if !temp_file::is_ours(&entry) {
                 return Ok(false);
             }
         }
         hollow.push(dir);
     }
-    Ok(hollow.iter().rev().all(|dir| remove_if_empty(dir)))
+    for dir in hollow.iter().rev() {
+        if !remove_if_empty(dir)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Removes a directory that holds only what dead writers left, and says whether it is gone.
-pub(crate) fn remove_if_empty(path: &Path) -> bool {
+pub(crate) fn remove_if_empty(path: &Path) -> Result<bool> {
     let remove =
         || fs::remove_dir(path).map_or_else(|e| e.kind() == io::ErrorKind::NotFound, |()| true);
-    remove() || {
-        remove_abandoned(path);
+    Ok(remove() || {
+        temp_file::remove_abandoned(path, temp_file::is_ours)?;
         remove()
-    }
-}
-
-/// A writer keeps its temporary file locked, so one that can be locked has no writer.
-fn remove_abandoned(dir: &Path) {
-    for entry in fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .map_while(Result::ok)
-    {
-        if entry.file_name().to_str().is_some_and(is_reserved)
-            && let Ok(file) = sys::open(&entry.path())
-            && file.try_lock().is_ok()
-        {
-            let _ = fs::remove_file(entry.path());
-        }
-    }
+    })
 }

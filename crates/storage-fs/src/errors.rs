@@ -2,7 +2,7 @@
 
 use std::io;
 
-use storage_core::{Effect, Error, ErrorKind, Result};
+use storage_core::{Effect, Error, ErrorClass, ErrorKind, Result};
 
 use crate::sys;
 
@@ -14,7 +14,7 @@ pub(crate) fn is_absent(error: &io::Error) -> bool {
 
 /// A failure that changed no object. `step` finishes the phrase "cannot …".
 pub(crate) fn failed(step: &str, error: io::Error) -> Error {
-    let kind = match ErrorKind::from(error.kind()) {
+    let kind = match ErrorKind::from(&error) {
         // Only a failed condition may look like one.
         ErrorKind::AlreadyExists => ErrorKind::Unknown,
         kind => kind,
@@ -31,16 +31,32 @@ pub(crate) fn failed(step: &str, error: io::Error) -> Error {
 pub(crate) fn failed_to_change(step: &str, error: io::Error) -> Error {
     let failure = failed(step, error);
     match failure.kind() {
-        ErrorKind::Unknown | ErrorKind::Timeout | ErrorKind::Connection => {
-            failure.with_effect(Effect::Unknown)
-        }
+        ErrorKind::Unknown | ErrorKind::Timeout | ErrorKind::Connection => in_doubt(failure),
         _ => failure,
     }
 }
 
 /// A failure to make durable a change that can already be seen.
 pub(crate) fn not_durable(error: io::Error) -> Error {
-    failed("make the change durable", error).with_effect(Effect::Unknown)
+    in_doubt(failed("make the change durable", error))
+}
+
+/// The handle retries or reads back after any other kinds than these, and would take a change that
+/// it can see for one that is durable.
+fn in_doubt(failure: Error) -> Error {
+    let kind = match failure.kind() {
+        ErrorKind::StorageFull => ErrorKind::StorageFull,
+        _ => ErrorKind::Unknown,
+    };
+    failure.with_kind(kind).with_effect(Effect::Unknown)
+}
+
+/// For a step that may be done without, but not merely because the moment is bad.
+pub(crate) fn unless_transient<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.class() == ErrorClass::Transient => Err(error),
+        other => Ok(other.ok()),
+    }
 }
 
 pub(crate) fn not_found() -> Error {

@@ -7,9 +7,12 @@
 //!
 //! Link the backend with `use storage_fs as _;`.
 
+mod access;
 mod attributes;
 mod backend;
+mod copy;
 mod delete;
+mod descriptors;
 mod directories;
 mod draft;
 mod errors;
@@ -20,6 +23,7 @@ mod place;
 mod read;
 mod rename;
 mod sys;
+mod temp_file;
 mod unlisted;
 mod upload;
 mod version;

@@ -4,13 +4,13 @@
 //! the directories that lead to that key. A page therefore grows with the names in them, which
 //! keeps the whole listing linear.
 
-use storage_core::{ListEntry, ListPage, ListRequest, Location, Result};
+use storage_core::{ErrorClass, ListEntry, ListPage, ListRequest, Location, Result};
 
 use crate::errors::Step;
 use crate::place::Place;
-use crate::sys::{Dir, Kind};
+use crate::sys::{self, Dir, Kind};
 use crate::version;
-use crate::walk::{Folder, Row, RowKind};
+use crate::walk::{Folder, Row, RowKind, left_out};
 
 pub(crate) fn page(prefix: &Location, request: &ListRequest) -> Result<ListPage> {
     let path = match prefix.key() {
@@ -19,13 +19,15 @@ pub(crate) fn page(prefix: &Location, request: &ListRequest) -> Result<ListPage>
     };
     let after = request.token.as_ref().max(request.start_after.as_ref());
     let mut listing = Listing {
+        prefix,
         request,
         after: after.map_or("", String::as_str),
         levels: Vec::new(),
         names_to_resume: 0,
-        entries: Vec::new(),
+        page: ListPage::default(),
     };
-    if request.for_delete && !path.is_dir() {
+    let stat = || sys::stat(&path).if_present("look at the directory");
+    if request.for_delete && stat()?.is_none_or(|stat| stat.kind != Kind::Directory) {
         return Ok(ListPage::default());
     } else if request.for_delete && path.is_symlink() {
         listing.mark(prefix.key());
@@ -40,13 +42,14 @@ fn page_size(names_to_resume: usize) -> usize {
 }
 
 struct Listing<'a> {
+    prefix: &'a Location,
     request: &'a ListRequest,
     after: &'a str,
     /// The directories from the prefix down to the one being listed.
     levels: Vec<Level>,
     /// How many names they hold in all.
     names_to_resume: usize,
-    entries: Vec<ListEntry>,
+    page: ListPage,
 }
 
 struct Level {
@@ -66,27 +69,57 @@ impl Listing<'_> {
                 self.levels.pop();
                 continue;
             };
-            if self.entries.len() >= page_size(self.names_to_resume) {
-                let next = self.entries.last().map(|last| last.key().to_owned());
-                return Ok(ListPage::new(self.entries, next));
-            }
-            match row.kind {
-                RowKind::File => self.entries.extend(level.object(&row)?),
-                RowKind::Marker => self.entries.push(ListEntry::Marker(level.key_of(&row))),
-                RowKind::Directory | RowKind::LinkedDirectory => {
-                    let Some(folder) = level.folder.enter(&row) else {
-                        continue;
-                    };
-                    if self.request.recursive {
-                        level.dir = None;
-                        self.descend(folder)?;
-                    } else if folder.may_hold_an_object() {
-                        self.entries.push(ListEntry::Prefix(level.key_of(&row)));
-                    }
-                }
+            let before = self.page.entries.len();
+            self.visit(row)?;
+            // A page ends right after a key, so that the next reports nothing twice.
+            let size = self.page.entries.len();
+            if size > before && size >= page_size(self.names_to_resume) && self.has_more() {
+                self.page.next = self.page.entries.last().map(|last| last.key().to_owned());
+                break;
             }
         }
-        Ok(ListPage::new(self.entries, None))
+        Ok(self.page)
+    }
+
+    fn has_more(&self) -> bool {
+        self.levels.iter().any(|level| !level.rows.is_empty())
+    }
+
+    /// Lists a row of the deepest level, or notes why it cannot.
+    fn visit(&mut self, row: Row) -> Result<()> {
+        let deepest = self.levels.len() - 1;
+        let error = match row.kind {
+            // The delete of its directory reports it.
+            RowKind::LeftOut(_) if self.request.for_delete => return Ok(()),
+            RowKind::LeftOut(error) => error,
+            _ => match self.add(deepest, &row) {
+                Ok(()) => return Ok(()),
+                Err(error) => left_out(&row.name, error),
+            },
+        };
+        if self.request.for_delete || error.class() == ErrorClass::Transient {
+            return Err(error);
+        }
+        let folder = self.prefix.with_key(&self.levels[deepest].folder.key);
+        self.page.left_out.push(error.at(&folder));
+        Ok(())
+    }
+
+    fn add(&mut self, level: usize, row: &Row) -> Result<()> {
+        let (level, entries) = (&mut self.levels[level], &mut self.page.entries);
+        if matches!(row.kind, RowKind::Marker) {
+            entries.push(ListEntry::Marker(level.key_of(row)));
+        } else if !row.is_directory() {
+            entries.extend(level.object(row)?);
+        } else if let Some(folder) = level.folder.enter(row)? {
+            if self.request.recursive {
+                level.dir = None;
+                self.descend(folder)?;
+            } else if folder.may_hold_data()? {
+                entries.push(ListEntry::Prefix(level.key_of(row)));
+            }
+        }
+        Ok(())
     }
 
     fn descend(&mut self, folder: Folder) -> Result<()> {
@@ -100,14 +133,15 @@ impl Listing<'_> {
         for row in folder.rows(self.request.for_delete)? {
             let row = row?;
             names += 1;
-            let holds_the_start = self.request.recursive
-                && matches!(row.kind, RowKind::Directory | RowKind::LinkedDirectory)
-                && after.starts_with(&row.name);
+            let holds_the_start =
+                self.request.recursive && row.is_directory() && after.starts_with(&row.name);
             if row.name.as_str() > after || holds_the_start {
                 rows.push(row);
             }
         }
-        rows.sort_unstable_by(|a, b| b.name.cmp(&a.name));
+        // A name that is not UTF-8 can read like one that is. It goes first, as a page can end there.
+        let is_listed = |row: &Row| !matches!(row.kind, RowKind::LeftOut(_));
+        rows.sort_unstable_by(|a, b| b.name.cmp(&a.name).then(is_listed(b).cmp(&is_listed(a))));
         self.names_to_resume += names;
         self.levels.push(Level {
             folder,
@@ -120,7 +154,7 @@ impl Listing<'_> {
 
     fn mark(&mut self, key: &str) {
         if self.request.for_delete && key > self.after {
-            self.entries.push(ListEntry::Marker(key.to_owned()));
+            self.page.entries.push(ListEntry::Marker(key.to_owned()));
         }
     }
 }

@@ -9,7 +9,6 @@ use crate::sys;
 
 /// Temporary files and lock files start with this, in any case. No key may.
 const RESERVED: &str = ".storage~";
-pub(crate) const TEMP_PREFIX: &str = ".storage~tmp-";
 
 const MAX_NAME: usize = 255;
 
@@ -57,7 +56,7 @@ pub(crate) fn fits(key_len: usize) -> bool {
     key_len < sys::MAX_PATH
 }
 
-pub(crate) fn is_reserved(name: &str) -> bool {
+fn is_reserved(name: &str) -> bool {
     name.get(..RESERVED.len())
         .is_some_and(|start| start.eq_ignore_ascii_case(RESERVED))
 }

@@ -11,7 +11,7 @@ use crate::backend::blocking;
 use crate::errors::{Step, not_found};
 use crate::place::Place;
 use crate::sys::{self, Kind};
-use crate::{attributes, version};
+use crate::{attributes, descriptors, version};
 
 /// Large enough to hide the hop to a blocking thread, and small enough to stay in a core's cache.
 const CHUNK: u64 = 2 << 20;
@@ -46,14 +46,16 @@ pub(crate) fn start(place: &Place, request: &ReadRequest) -> Result<ReadReply> {
     let (file, metadata) = open(place)?;
     let range = request.resolve(&metadata)?;
     let mut rest = Remainder {
-        file,
+        place: place.clone(),
+        file: None,
         range: range.clone(),
         version: metadata.version.clone(),
     };
-    let first = rest.take(if request.buffered { u64::MAX } else { CHUNK })?;
+    let first = rest.take(&file, if request.buffered { u64::MAX } else { CHUNK })?;
     if rest.range.is_empty() {
         return Ok(ReadReply::from_bytes(metadata, range.start, first));
     }
+    rest.file = Some(file).filter(descriptors::may_keep_for_read);
     let later = stream::try_unfold(rest, |mut rest| async move {
         if rest.range.is_empty() {
             return Ok(None);
@@ -71,13 +73,15 @@ pub(crate) fn is_unchanged(file: &File, version: Option<&Version>) -> Result<boo
 
 /// What is left of a read.
 struct Remainder {
-    file: File,
+    place: Place,
+    /// `None` while file descriptors are short.
+    file: Option<File>,
     range: Range<u64>,
     version: Option<Version>,
 }
 
 impl Remainder {
-    fn take(&mut self, most: u64) -> Result<Bytes> {
+    fn take(&mut self, file: &File, most: u64) -> Result<Bytes> {
         let wanted = most.min(self.range.end - self.range.start);
         let len = usize::try_from(wanted).unwrap_or(usize::MAX);
         let mut buffer = Vec::new();
@@ -87,7 +91,7 @@ impl Remainder {
         })?;
         while buffer.len() < len {
             let offset = self.range.start + buffer.len() as u64;
-            if sys::read_at(&self.file, &mut buffer, offset).step("read the file")? == 0 {
+            if sys::read_at(file, &mut buffer, offset).step("read the file")? == 0 {
                 return Err(edited());
             }
         }
@@ -98,16 +102,22 @@ impl Remainder {
 
     /// A stream can last long enough for another program to edit the file in place.
     fn take_checked(&mut self, most: u64) -> Result<Bytes> {
-        let chunk = self.take(most)?;
-        if is_unchanged(&self.file, self.version.as_ref())? {
-            Ok(chunk)
-        } else {
-            Err(edited())
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => sys::open(self.place.path())
+                .if_present("open the file")?
+                .ok_or_else(edited)?,
+        };
+        let chunk = self.take(&file, most);
+        if !is_unchanged(&file, self.version.as_ref())? {
+            return Err(edited());
         }
+        self.file = Some(file).filter(descriptors::may_keep_for_read);
+        chunk
     }
 }
 
 fn edited() -> Error {
-    let why = "another program changed the file while it was being read";
+    let why = "the file changed while it was being read";
     Error::new(ErrorKind::VersionMismatch, why)
 }

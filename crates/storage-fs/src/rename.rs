@@ -11,7 +11,7 @@ use crate::lock::lock;
 use crate::occupant::Occupant;
 use crate::place::Place;
 use crate::sys::Dir;
-use crate::{attributes, directories};
+use crate::{access, attributes, directories};
 
 pub(crate) fn rename(
     from: &Place,
@@ -22,7 +22,8 @@ pub(crate) fn rename(
     let from_dir = Dir::open(from.directory()).if_present("open the directory")?;
     let from_dir = from_dir.ok_or_else(not_found)?;
     source(&from_dir, from)?;
-    let (to_dir, _) = prepare(to, condition)?;
+    let (to_dir, _) = prepare(to, condition, Some(from.directory()))?;
+    directories::sync_parents(&to_dir, to.directory())?;
     let from_id = from_dir.identity().step("look at the directory")?;
     let to_id = to_dir.identity().step("look at the directory")?;
     let is_one_dir = from_id == to_id;
@@ -53,7 +54,14 @@ pub(crate) fn rename(
         }
         _ => false,
     };
-    attributes::unmark(from.path());
+    if let Occupant::File(file) = &moving {
+        attributes::unmark(from.path())?;
+        if let Some(replaced) = occupant.object() {
+            access::keep_private(&from_dir, from.name(), file, replaced).map_err(|_| {
+                unsupported("the file cannot be made as private as the one it replaces")
+            })?;
+        }
+    }
     let replace = || from_dir.rename(from.name(), &to_dir, to.name());
     let moved = match (condition, occupant) {
         _ if is_there_already => from_dir.remove_file(from.name()),
@@ -68,7 +76,7 @@ pub(crate) fn rename(
     })?;
     drop((first_held, second_held));
 
-    directories::sync_path(&to_dir, to.directory()).map_err(not_durable)?;
+    to_dir.sync().map_err(not_durable)?;
     if !is_one_dir {
         from_dir.sync().map_err(not_durable)?;
     }

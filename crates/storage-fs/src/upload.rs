@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use storage_core::{
-    Condition, Error, ErrorKind, Part, PartReceipt, Result, Upload, Version, async_trait,
+    Condition, Error, ErrorClass, ErrorKind, Part, PartReceipt, Result, Upload, Version,
+    async_trait,
 };
 
 use crate::backend::blocking;
@@ -57,10 +58,9 @@ impl Upload for FileUpload {
         blocking(move || {
             let mut slot = slot.lock();
             let mut draft = slot.take().ok_or_else(gone)?;
+            draft.sync()?;
             let result = draft.publish(&condition, patience);
-            // After any other failure the bytes cannot be trusted: a sync that failed once may
-            // succeed the next time without having written them.
-            if matches!(&result, Err(error) if error.kind() == ErrorKind::Contended) {
+            if matches!(&result, Err(error) if error.class() == ErrorClass::Transient) {
                 *slot = Some(draft);
             }
             result.map(Some)

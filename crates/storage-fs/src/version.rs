@@ -36,7 +36,7 @@ pub(crate) fn unique_now() -> SystemTime {
     *last
 }
 
-pub(crate) fn stamp(file: &File, time: SystemTime) -> io::Result<Stat> {
+fn stamp(file: &File, time: SystemTime) -> io::Result<Stat> {
     file.set_modified(time)?;
     sys::stat_file(file)
 }

@@ -1,17 +1,18 @@
 //! What a listing sees in a directory, and which links it follows.
 
 use std::fs::{self, DirEntry};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use storage_core::Result;
+use storage_core::{Error, Result};
 
-use crate::errors::Step;
+use crate::errors::{Step, invalid_key, unless_transient};
 use crate::place::{fits, objection};
 use crate::sys::{self, Kind};
+use crate::temp_file;
 
 /// The most links to directories on one path below the prefix. Without a limit, directories
 /// that all link to each other have more paths than could ever be listed.
-pub(crate) const MAX_LINKS: usize = 3;
+const MAX_LINKS: usize = 3;
 
 /// A directory that a listing has reached.
 #[derive(Debug, Clone)]
@@ -25,18 +26,26 @@ pub(crate) struct Folder {
 
 #[derive(Debug)]
 pub(crate) struct Row {
-    /// Ends in `/` unless it is a file, so that names sort as keys do.
+    /// Ends in `/` for a directory or a marker, so that names sort as keys do.
     pub(crate) name: String,
     pub(crate) kind: RowKind,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) enum RowKind {
     File,
     Directory,
     LinkedDirectory,
     /// A link or a special file, in a listing that feeds a delete.
     Marker,
+    /// It may hold data, but has no key or cannot be looked at.
+    LeftOut(Error),
+}
+
+impl Row {
+    pub(crate) fn is_directory(&self) -> bool {
+        matches!(self.kind, RowKind::Directory | RowKind::LinkedDirectory)
+    }
 }
 
 impl Folder {
@@ -48,7 +57,7 @@ impl Folder {
         }
     }
 
-    /// The rows, in no order, without those that no key can name.
+    /// The rows, in no order.
     pub(crate) fn rows(&self, for_delete: bool) -> Result<impl Iterator<Item = Result<Row>>> {
         let entries = fs::read_dir(&self.path).if_present("read a directory")?;
         Ok(entries.into_iter().flatten().filter_map(move |entry| {
@@ -57,70 +66,98 @@ impl Folder {
         }))
     }
 
-    pub(crate) fn row(&self, entry: &DirEntry, for_delete: bool) -> Option<Row> {
-        let mut name = entry.file_name().into_string().ok()?;
-        if objection(&name).is_some() || !fits(self.key.len() + name.len()) {
-            return None;
-        }
-        let kind = match Kind::from(entry.file_type().ok()?) {
-            Kind::File => RowKind::File,
-            Kind::Directory => RowKind::Directory,
-            Kind::Link | Kind::Special if for_delete => RowKind::Marker,
-            Kind::Link => match sys::stat(&entry.path()).ok()?.kind {
-                Kind::File => RowKind::File,
-                Kind::Directory => RowKind::LinkedDirectory,
-                Kind::Link | Kind::Special => return None,
-            },
-            Kind::Special => return None,
-        };
-        if kind != RowKind::File {
+    fn row(&self, entry: &DirEntry, for_delete: bool) -> Option<Row> {
+        let name = entry.file_name().into_string();
+        let kind = self
+            .kind_of(entry, name.as_deref().ok(), for_delete)
+            .transpose()?;
+        let kind =
+            kind.unwrap_or_else(|error| RowKind::LeftOut(left_out(entry.file_name(), error)));
+        let mut name = name.unwrap_or_else(|name| name.to_string_lossy().into_owned());
+        if !matches!(kind, RowKind::File | RowKind::LeftOut(_)) {
             name.push('/');
         }
         Some(Row { name, kind })
     }
 
-    /// The directory of `row`, unless it is a link that leads back up, or one link too many.
-    pub(crate) fn enter(&self, row: &Row) -> Option<Self> {
-        self.follow(row)
-            .filter(|child| !child.is_past_the_link_limit())
+    /// `None` for what holds no object: a special or temporary file, or a broken link.
+    fn kind_of(
+        &self,
+        entry: &DirEntry,
+        name: Option<&str>,
+        for_delete: bool,
+    ) -> Result<Option<RowKind>> {
+        let kind = entry.file_type().if_present("look at a file")?;
+        let kind = match kind.map(Kind::from) {
+            Some(Kind::File) => RowKind::File,
+            Some(Kind::Directory) => RowKind::Directory,
+            Some(Kind::Link | Kind::Special) if for_delete => RowKind::Marker,
+            Some(Kind::Link) => {
+                let target = sys::stat(&entry.path()).if_present("follow a link")?;
+                match target.map(|target| target.kind) {
+                    Some(Kind::File) => RowKind::File,
+                    Some(Kind::Directory) => RowKind::LinkedDirectory,
+                    _ => return Ok(None),
+                }
+            }
+            Some(Kind::Special) | None => return Ok(None),
+        };
+        let name = name.ok_or_else(|| invalid_key("its name is not UTF-8"))?;
+        match objection(name) {
+            Some(_) if temp_file::is_ours(entry) => Ok(None),
+            Some(why) => Err(invalid_key(why)),
+            None if fits(self.key.len() + name.len()) => Ok(Some(kind)),
+            None => Err(invalid_key("its path is too long")),
+        }
     }
 
-    pub(crate) fn is_past_the_link_limit(&self) -> bool {
-        self.left_by_link.len() > MAX_LINKS
-    }
-
-    /// The directory of `row`, unless it is a link that leads back up.
-    pub(crate) fn follow(&self, row: &Row) -> Option<Self> {
+    /// The directory of `row`, unless it is a link that is gone or leads back up.
+    pub(crate) fn enter(&self, row: &Row) -> Result<Option<Self>> {
         let mut child = Self {
             key: format!("{}{}", self.key, row.name),
             path: self.path.join(row.name.trim_end_matches('/')),
             left_by_link: self.left_by_link.clone(),
         };
-        if row.kind == RowKind::LinkedDirectory {
-            child.left_by_link.push(self.path.canonicalize().ok()?);
-            let target = child.path.canonicalize().ok()?;
-            let leads_back = child.left_by_link.iter().any(|d| d.starts_with(&target));
-            if leads_back {
-                return None;
+        if matches!(row.kind, RowKind::LinkedDirectory) {
+            let real = |path: &Path| path.canonicalize().if_present("follow a link");
+            let (Some(here), Some(target)) = (real(&self.path)?, real(&child.path)?) else {
+                return Ok(None);
+            };
+            child.left_by_link.push(here);
+            if child
+                .left_by_link
+                .iter()
+                .any(|dir| dir.starts_with(&target))
+            {
+                return Ok(None);
+            } else if child.left_by_link.len() > MAX_LINKS {
+                return Err(invalid_key(format!(
+                    "a listing follows at most {MAX_LINKS} links to directories on one path"
+                )));
             }
         }
-        Some(child)
+        Ok(Some(child))
     }
 
-    /// Whether there is an object anywhere below. A directory that cannot be read may hold one.
-    pub(crate) fn may_hold_an_object(self) -> bool {
-        let mut unread = vec![self];
-        while let Some(folder) = unread.pop() {
-            let Ok(rows) = folder.rows(false) else {
-                return true;
-            };
-            for row in rows {
-                match row {
-                    Ok(row) if row.kind != RowKind::File => unread.extend(folder.enter(&row)),
-                    _ => return true,
+    /// Whether there is data anywhere below. What cannot be looked at may hold some.
+    pub(crate) fn may_hold_data(self) -> Result<bool> {
+        let search = || {
+            let mut unread = vec![self];
+            while let Some(folder) = unread.pop() {
+                for row in folder.rows(false)? {
+                    match row? {
+                        row if row.is_directory() => unread.extend(folder.enter(&row)?),
+                        _ => return Ok(true),
+                    }
                 }
             }
-        }
-        false
+            Ok(false)
+        };
+        Ok(unless_transient(search())?.unwrap_or(true))
     }
+}
+
+/// Names the entry of a directory that `error` keeps out of a listing.
+pub(crate) fn left_out(name: impl std::fmt::Debug, error: Error) -> Error {
+    error.context(format!("{name:?} is left out"))
 }

@@ -49,6 +49,7 @@ pub(crate) struct Stat {
     pub(crate) inode: u64,
     pub(crate) names: u64,
     pub(crate) mode: u32,
+    pub(crate) group: u32,
 }
 
 /// Tells directories apart, and orders them alike in every process.

@@ -12,6 +12,10 @@ pub(crate) fn set(_: &File, _: &[u8]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub(crate) fn set_by_path(_: &Path, _: &[u8]) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+pub(crate) fn acl(_: &Path) -> Option<Vec<u8>> {
+    None
+}
+
+pub(crate) fn set_acl(_: &File, _: Option<&[u8]>) -> io::Result<()> {
+    Ok(())
 }

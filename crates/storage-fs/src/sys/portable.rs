@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::{Identity, Stat};
+use crate::temp_file::LOCK_FILE;
 
 /// The longest path, in bytes.
 pub(crate) const MAX_PATH: usize = 32_000;
-
-const LOCK_FILE: &str = ".storage~lock";
 
 #[derive(Debug)]
 pub(crate) struct Dir(PathBuf);
@@ -69,8 +68,12 @@ impl Dir {
         fs::symlink_metadata(self.0.join(name)).map(convert)
     }
 
-    pub(crate) fn create_new(&self, name: &str) -> io::Result<File> {
+    pub(crate) fn create_new(&self, name: &str, _mode: u32) -> io::Result<File> {
         File::create_new(self.0.join(name))
+    }
+
+    pub(crate) fn set_mode(&self, _: &str, _: u32) -> io::Result<()> {
+        Ok(())
     }
 
     pub(crate) fn remove_file(&self, name: &str) -> io::Result<()> {
@@ -118,11 +121,31 @@ pub(crate) fn read_at(mut file: &File, buffer: &mut Vec<u8>, offset: u64) -> io:
     file.take(spare as u64).read_to_end(buffer)
 }
 
-/// A new file takes its permissions from its directory.
 pub(crate) fn start_writeback(_: &File, _offset: u64, _len: u64) {}
 
-pub(crate) fn inherit_mode(_: &File, _: &Stat) -> io::Result<()> {
+pub(crate) fn create_dir(path: &Path, _mode: u32) -> io::Result<()> {
+    fs::create_dir(path)
+}
+
+/// A new file takes its permissions from its directory.
+pub(crate) fn set_mode(_: &File, _: u32) -> io::Result<()> {
     Ok(())
+}
+
+pub(crate) fn set_group(_: &File, _: u32) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn is_unlinked(_: &File) -> bool {
+    false
+}
+
+pub(crate) fn descriptor_and_limit(_: &File) -> Option<(u64, u64)> {
+    None
+}
+
+pub(crate) fn is_lacking(_: &io::Error) -> bool {
+    false
 }
 
 pub(crate) fn leads_nowhere(_: &io::Error) -> bool {
@@ -162,6 +185,7 @@ fn convert(metadata: Metadata) -> Stat {
         modified: metadata.modified().unwrap_or(UNIX_EPOCH),
         inode: 0,
         names: 0,
-        mode: 0,
+        mode: 0o700,
+        group: 0,
     }
 }

@@ -1,14 +1,16 @@
 //! Unix. Names are resolved against an open directory, so the one that is locked is the one
 //! that is changed, even if its path is deleted and made again meanwhile.
 
-use std::fs::{File, Permissions, TryLockError};
+use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
 
 use super::{Identity, Kind, Stat};
 
@@ -83,10 +85,15 @@ impl Dir {
         Ok(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
     }
 
-    pub(crate) fn create_new(&self, name: &str) -> io::Result<File> {
+    pub(crate) fn create_new(&self, name: &str, mode: u32) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mode = Mode::from_raw_mode(0o666);
+        let mode = Mode::from_raw_mode(mode as _);
         Ok(retry_on_intr(|| fs::openat(&self.0, name, flags, mode))?.into())
+    }
+
+    pub(crate) fn set_mode(&self, name: &str, mode: u32) -> io::Result<()> {
+        let mode = Mode::from_raw_mode(mode as _);
+        Ok(fs::chmodat(&self.0, name, mode, AtFlags::empty())?)
     }
 
     pub(crate) fn remove_file(&self, name: &str) -> io::Result<()> {
@@ -120,6 +127,14 @@ impl Dir {
 }
 
 fn was_possible(result: rustix::io::Result<()>) -> io::Result<bool> {
+    match result.map_err(io::Error::from) {
+        Err(error) if is_lacking(&error) => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
+/// How file systems refuse a call that they do not have.
+pub(crate) fn is_lacking(error: &io::Error) -> bool {
     const LACKING: [Errno; 5] = [
         Errno::INVAL,
         Errno::NOSYS,
@@ -127,11 +142,11 @@ fn was_possible(result: rustix::io::Result<()>) -> io::Result<bool> {
         Errno::OPNOTSUPP,
         Errno::PERM,
     ];
-    match result {
-        Ok(()) => Ok(true),
-        Err(errno) if LACKING.contains(&errno) => Ok(false),
-        Err(errno) => Err(errno.into()),
-    }
+    is_any(error, &LACKING)
+}
+
+pub(crate) fn create_dir(path: &Path, mode: u32) -> io::Result<()> {
+    DirBuilder::new().mode(mode).create(path)
 }
 
 pub(crate) fn open(path: &Path) -> io::Result<File> {
@@ -160,9 +175,22 @@ pub(crate) fn start_writeback(file: &File, offset: u64, len: u64) {
     let _ = (file, offset, len);
 }
 
-/// Gives `file` the permissions of the file that it replaces, and lets its owner write.
-pub(crate) fn inherit_mode(file: &File, replaced: &Stat) -> io::Result<()> {
-    file.set_permissions(Permissions::from_mode(replaced.mode & 0o777 | 0o600))
+pub(crate) fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode))
+}
+
+pub(crate) fn set_group(file: &File, group: u32) -> io::Result<()> {
+    fchown(file, None, Some(group))
+}
+
+pub(crate) fn is_unlinked(file: &File) -> bool {
+    stat_file(file).is_ok_and(|stat| stat.names == 0)
+}
+
+/// The number of the file's descriptor, and how many the process may have, if it has a limit.
+pub(crate) fn descriptor_and_limit(file: &File) -> Option<(u64, u64)> {
+    let number = file.as_raw_fd().unsigned_abs().into();
+    Some((number, getrlimit(Resource::Nofile).current?))
 }
 
 /// A loop of links, or a socket or device that cannot be opened.
@@ -185,6 +213,7 @@ pub(crate) fn error_name(error: &io::Error) -> Option<&'static str> {
         Errno::PERM => "EPERM",
         Errno::ROFS => "EROFS",
         Errno::STALE => "ESTALE",
+        Errno::TIMEDOUT => "ETIMEDOUT",
         _ => return None,
     })
 }
@@ -224,6 +253,7 @@ impl From<fs::Stat> for Stat {
             inode: raw.st_ino as u64,
             names: raw.st_nlink as u64,
             mode: raw.st_mode as u32,
+            group: raw.st_gid as u32,
         }
     }
 }

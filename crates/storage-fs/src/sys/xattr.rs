@@ -1,4 +1,4 @@
-//! The one extended attribute that we keep on a file.
+//! The one extended attribute that we keep on a file, and the one in which Linux keeps its ACL.
 
 use std::fs::File;
 use std::io;
@@ -8,6 +8,7 @@ use rustix::fs::{self, XattrFlags};
 use rustix::io::Errno;
 
 const NAME: &str = "user.storage";
+const ACL: &str = "system.posix_acl_access";
 
 #[cfg(target_vendor = "apple")]
 const NOT_SET: Errno = Errno::NOATTR;
@@ -23,8 +24,20 @@ pub(crate) fn set(file: &File, value: &[u8]) -> io::Result<()> {
     fs::fsetxattr(file, NAME, value, XattrFlags::empty()).map_err(explain)
 }
 
-pub(crate) fn set_by_path(path: &Path, value: &[u8]) -> io::Result<()> {
-    fs::lsetxattr(path, NAME, value, XattrFlags::empty()).map_err(explain)
+pub(crate) fn acl(path: &Path) -> Option<Vec<u8>> {
+    const LARGEST_VALUE: usize = 64 << 10;
+    let mut acl = Vec::with_capacity(LARGEST_VALUE);
+    fs::getxattr(path, ACL, rustix::buffer::spare_capacity(&mut acl)).ok()?;
+    acl.shrink_to_fit();
+    Some(acl)
+}
+
+/// With `None`, removes the ACL that the file may have got from its directory.
+pub(crate) fn set_acl(file: &File, acl: Option<&[u8]>) -> io::Result<()> {
+    match acl {
+        Some(acl) => Ok(fs::fsetxattr(file, ACL, acl, XattrFlags::empty())?),
+        None => length(fs::fremovexattr(file, ACL).map(|()| 0)).map(drop),
+    }
 }
 
 fn explain(errno: Errno) -> io::Error {

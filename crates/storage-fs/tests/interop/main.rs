@@ -3,11 +3,12 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::{env, fs};
 
 use common::on_disk;
-use storage_io::{Location, Storage};
+use storage_io::{Bytes, Error, Location, Storage};
 use tempfile::TempDir;
 
 const CALL: &str = "STORAGE_FS_TEST_CALL";
@@ -24,6 +25,15 @@ async fn perform(call: &str) {
         "read" => storage.read(&at).await.map(drop),
         "stat" => storage.stat(&at).await.map(drop),
         "list" => storage.list(&at).await.map(drop),
+        "upload" => {
+            let parts = futures::stream::iter([Ok::<_, Error>(Bytes::from(vec![0; 6 << 20]))]);
+            storage.write_stream(&at, parts).await.map(drop)
+        }
+        "copy" => storage
+            .copy(&at, format!("{at}2"))
+            .if_absent()
+            .await
+            .map(drop),
         "delete" => storage.delete(&at).await,
         "rename" => storage.rename(&at, format!("{at}2")).await.map(drop),
         _ => panic!("no such call: {verb}"),
@@ -41,7 +51,7 @@ struct Traced {
     folder: TempDir,
 }
 
-/// Makes `call`, such as `write d/k`, in a folder that holds the file `old`.
+/// Makes `call`, such as `write d/k`, in a folder that holds the private file `old`.
 fn traced(call: &str, options: &[&str]) -> Traced {
     let (folder, log) = (
         TempDir::new().unwrap(),
@@ -49,6 +59,7 @@ fn traced(call: &str, options: &[&str]) -> Traced {
     );
     let root = folder.path().canonicalize().unwrap().display().to_string();
     fs::write(folder.path().join("old"), "old").unwrap();
+    fs::set_permissions(folder.path().join("old"), PermissionsExt::from_mode(0o600)).unwrap();
     let output = Command::new("strace")
         .args(["-f", "-y", "-qq", "-o"])
         .arg(log.path())
@@ -99,12 +110,12 @@ async fn a_write_is_synced_published_and_then_acknowledged() {
         traced(call, &[]).assert_order(&[
             ("writev", "ROOT/d/e/.storage~tmp-"),
             ("fsync", "ROOT/d/e/.storage~tmp-"),
+            ("fsync", "ROOT/d>"),
+            ("fsync", "ROOT>"),
             ("flock", "ROOT/d/e>, LOCK_EX"),
             ("rename", publish),
             ("flock", "ROOT/d/e>, LOCK_UN"),
             ("fsync", "ROOT/d/e>"),
-            ("fsync", "ROOT/d>"),
-            ("fsync", "ROOT>"),
             ("write", "outcome: ok"),
         ]);
     }
@@ -212,10 +223,42 @@ fn each_error_has_its_kind_and_leaves_the_old_bytes() {
 
 #[test]
 fn a_change_that_may_not_be_durable_has_an_unknown_effect() {
-    for call in ["write old", "create k", "delete old", "rename old"] {
-        let run = traced(call, &["-P", "ROOT", "--inject=fsync:error=EIO"]);
-        assert_eq!(run.outcome, "unknown unknown", "{call}");
+    for call in [
+        "write old",
+        "create k",
+        "upload k",
+        "copy old",
+        "delete old",
+        "rename old",
+    ] {
+        let sync_fails = |errno| {
+            let inject = format!("--inject=fsync:error={errno}");
+            traced(call, &["-P", "ROOT", &inject]).outcome
+        };
+        for errno in ["EIO", "EROFS", "ETIMEDOUT", "EBUSY", "EACCES", "ENOENT"] {
+            assert_eq!(sync_fails(errno), "unknown unknown", "{call}: {errno}");
+        }
+        assert_eq!(sync_fails("ENOSPC"), "storage_full unknown", "{call}");
+        assert_eq!(sync_fails("EINVAL"), "ok", "{call}");
     }
     let run = traced("write old", &["--inject=?renameat,renameat2:error=EIO"]);
     assert_eq!(run.outcome, "unknown unknown");
+}
+
+#[test]
+fn nothing_is_published_in_a_directory_that_could_not_be_made_durable() {
+    for call in ["write d/k", "upload d/k"] {
+        let run = traced(call, &["-P", "ROOT", "--inject=fsync:error=EROFS"]);
+        assert_eq!(run.outcome, "permission_denied not_applied", "{call}");
+        assert_eq!(on_disk(run.folder.path()), ["d/", "old"]);
+    }
+}
+
+#[test]
+fn a_private_files_successor_or_copy_is_private_from_its_first_moment() {
+    for call in ["write old", "copy old"] {
+        let run = traced(call, &[]);
+        let made: Vec<_> = run.calls.iter().filter(|c| c.contains("O_CREAT")).collect();
+        assert!(made.len() == 1 && made[0].contains(", 0600"), "{made:?}");
+    }
 }

@@ -27,11 +27,13 @@ async fn a_stored_version_still_names_its_file() {
 async fn reserved_names_are_hidden_and_refused() {
     let disk = Disk::new();
     for name in RESERVED.lines() {
-        disk.plant(&[name]);
+        fs::write(disk.path(name), "").unwrap();
         let error = disk.storage.write(disk.at(name), "x").await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidLocation, "{name}");
     }
-    assert_eq!(disk.keys("", true).await, [""; 0]);
+    let (keys, errors) = disk.listing("", true).await;
+    assert_eq!((keys.len(), errors.len()), (0, 1));
+    assert!(errors[0].message().contains("of-a-later-release"));
 }
 
 #[tokio::test]
@@ -43,7 +45,7 @@ async fn a_temporary_file_is_live_while_it_is_locked() {
     writer.lock().unwrap();
     let sweep = || async {
         let report = disk.storage.delete_prefix(disk.at("d")).await.unwrap();
-        assert_eq!(report.into_result().unwrap(), 0);
+        assert_eq!(report.deleted, 0);
         disk.path(&temporary).exists()
     };
     assert!(sweep().await);

@@ -60,7 +60,7 @@ async fn a_file_and_a_directory_cannot_share_a_name() {
     }
     assert_eq!(disk.keys("f", true).await, [""; 0]);
     let report = disk.storage.delete_prefix(disk.at("f")).await.unwrap();
-    assert_eq!(report.into_result().unwrap(), 0);
+    assert_eq!(report.deleted, 0);
     assert_eq!(disk.on_disk(), ["d/", "d/empty/", "d/k", "f"]);
 }
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use storage_io::Operation;
+use storage_io::{ErrorKind, Operation};
 
 use crate::Disk;
 
@@ -49,7 +49,7 @@ async fn pages_resume_inside_nested_directories() {
         3
     );
     let report = disk.storage.delete_prefix(disk.at("t")).await.unwrap();
-    assert_eq!(report.into_result().unwrap(), keys.len() as u64);
+    assert_eq!(report.deleted, keys.len() as u64);
     assert_eq!(disk.on_disk(), [""; 0]);
 }
 
@@ -66,7 +66,12 @@ async fn a_large_flat_directory_is_read_only_a_few_times() {
 #[tokio::test]
 async fn leftover_directories_are_neither_folders_nor_in_the_way() {
     let disk = Disk::new();
-    disk.plant(&["a/b/c/", "dead/.storage~tmp-1-1", "full/deep/k", "moved/x/"]);
+    disk.plant(&[
+        "a/b/c/",
+        "dead/.storage~tmp-1-17979cfe3d85cd15",
+        "full/deep/k",
+        "moved/x/",
+    ]);
     assert_eq!(disk.keys("", false).await, ["full/"]);
     assert_eq!(disk.keys("", true).await, ["full/deep/k"]);
     let storage = &disk.storage;
@@ -84,9 +89,62 @@ async fn leftover_directories_are_neither_folders_nor_in_the_way() {
 #[tokio::test]
 async fn a_delete_removes_no_directory_above_what_was_asked() {
     let disk = Disk::new();
-    disk.plant(&["one/k", "up/t/d/k", "up/t/empty/", "up/t/.storage~tmp-1-1"]);
+    disk.plant(&[
+        "one/k",
+        "up/t/d/k",
+        "up/t/empty/",
+        "up/t/.storage~tmp-1-17979cfe3d85cd15",
+    ]);
     disk.storage.delete(disk.at("one/k")).await.unwrap();
     let report = disk.storage.delete_prefix(disk.at("up/t")).await.unwrap();
-    assert_eq!(report.into_result().unwrap(), 1);
+    assert_eq!(report.deleted, 1);
     assert_eq!(disk.on_disk(), ["one/", "up/"]);
+}
+
+#[tokio::test]
+async fn a_users_file_with_a_reserved_name_is_reported_and_never_removed() {
+    for name in [
+        ".storage~notes",
+        ".STORAGE~tmp-1-17979cfe3d85cd15",
+        ".storage~tmp-2024-01",
+        ".storage~lock",
+        ".storage~tmp-1-17979cfe3d85cd15/k",
+    ] {
+        let (disk, path) = (Disk::new(), format!("d/{name}"));
+        disk.plant(&[&path]);
+        assert_eq!(disk.keys("", false).await, ["d/"], "{name}");
+        let (storage, at) = (&disk.storage, disk.at("d"));
+        let errors = [
+            storage.list(&at).await.unwrap_err(),
+            storage.list(disk.at("")).recursive().await.unwrap_err(),
+            storage.write(&at, "x").await.unwrap_err(),
+            storage.delete_prefix(&at).await.unwrap_err(),
+        ];
+        assert_eq!(errors.map(|e| e.kind()), [ErrorKind::InvalidLocation; 4]);
+        assert!(disk.path(&path).exists(), "{name}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn each_name_that_is_left_out_is_reported_once_across_pages() {
+    use std::os::unix::ffi::OsStrExt;
+    let disk = Disk::new();
+    let keys: Vec<_> = (0..2500)
+        .map(|n| format!("{}/{n:04}\u{fffd}", n / 250))
+        .collect();
+    keys.chunks(250).for_each(|keys| plant_many(&disk, keys));
+    for key in &keys {
+        let twin = [&key.as_bytes()[..6], b"\xff"].concat();
+        let twin = disk.path("").join(std::ffi::OsStr::from_bytes(&twin));
+        fs::hard_link(disk.path(key), twin).unwrap();
+    }
+    let (listed, errors) = disk.listing("", true).await;
+    assert!(listed == keys);
+    assert_eq!(errors.len(), keys.len());
+    assert!(errors[0].message().contains(r"0000\xFF"), "{}", errors[0]);
+    assert_eq!(
+        storage_fs::unlisted(&disk.at("")).unwrap().len(),
+        keys.len()
+    );
 }

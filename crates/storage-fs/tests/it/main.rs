@@ -3,12 +3,16 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod conformance;
+#[cfg(target_os = "linux")]
+mod descriptors;
 #[cfg(unix)]
 mod formats;
 mod keys;
 #[cfg(target_os = "linux")]
 mod limits;
 mod listing;
+#[cfg(target_os = "linux")]
+mod permissions;
 mod processes;
 #[cfg(target_os = "linux")]
 mod unix;
@@ -16,7 +20,8 @@ mod writing;
 
 use std::fs;
 
-use storage_io::{IntoLocation, Location, Storage};
+use futures::StreamExt;
+use storage_io::{Error, IntoLocation, Location, Storage};
 use tempfile::TempDir;
 
 /// A handle, and a folder of its own.
@@ -57,10 +62,25 @@ impl Disk {
     }
 
     async fn keys(&self, prefix: &str, recursive: bool) -> Vec<String> {
+        let (keys, errors) = self.listing(prefix, recursive).await;
+        assert!(errors.is_empty(), "{errors:?}");
+        keys
+    }
+
+    /// The keys of a listing, and the errors that follow them.
+    async fn listing(&self, prefix: &str, recursive: bool) -> (Vec<String>, Vec<Error>) {
         let list = self.storage.list(self.at(prefix));
-        let entries = if recursive { list.recursive() } else { list };
-        let (entries, root) = (entries.await.unwrap(), self.at(""));
-        let relative = |at: &Location| at.key_within(root.key()).unwrap().to_owned();
-        entries.iter().map(|e| relative(&e.location)).collect()
+        let mut list = if recursive { list.recursive() } else { list };
+        let (root, mut keys, mut errors) = (self.at(""), Vec::new(), Vec::new());
+        while let Some(row) = list.next().await {
+            match row {
+                Ok(entry) => {
+                    assert!(errors.is_empty(), "{errors:?}");
+                    keys.push(entry.location.key_within(root.key()).unwrap().to_owned());
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        (keys, errors)
     }
 }

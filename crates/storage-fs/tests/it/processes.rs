@@ -9,15 +9,15 @@ use crate::Disk;
 
 const FOLDER: &str = "STORAGE_FS_TEST_FOLDER";
 
-fn again(test: &str, disk: &Disk) -> Command {
+pub(crate) fn again(test: &str, disk: &Disk) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", &format!("processes::{test}"), "--nocapture"]);
+    command.args(["--exact", test, "--nocapture"]);
     command.env(FOLDER, disk.at("").to_string());
     command.stdin(Stdio::piped()).stdout(Stdio::piped());
     command
 }
 
-fn folder_of_parent() -> Option<Location> {
+pub(crate) fn folder_of_parent() -> Option<Location> {
     env::var(FOLDER).ok().map(|folder| folder.parse().unwrap())
 }
 
@@ -57,7 +57,10 @@ async fn racing_processes_lose_no_swap_and_share_no_create() {
         .write(disk.at("count"), "000000")
         .await
         .unwrap();
-    let mut command = again("racing_processes_lose_no_swap_and_share_no_create", &disk);
+    let mut command = again(
+        "processes::racing_processes_lose_no_swap_and_share_no_create",
+        &disk,
+    );
     let mut racers: Vec<_> = (0..PROCESSES).map(|_| command.spawn().unwrap()).collect();
     racers.iter_mut().for_each(|racer| drop(racer.stdin.take()));
     let mut created = 0;
@@ -88,7 +91,7 @@ async fn every_change_waits_for_the_lock_until_its_holder_is_killed() {
     }
     let disk = Disk::new();
     disk.plant(&["k", "free/k"]);
-    let test = "every_change_waits_for_the_lock_until_its_holder_is_killed";
+    let test = "processes::every_change_waits_for_the_lock_until_its_holder_is_killed";
     let mut holder = again(test, &disk).spawn().unwrap();
     let mut lines = BufReader::new(holder.stdout.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("locked!")));
@@ -122,4 +125,35 @@ async fn every_change_waits_for_the_lock_until_its_holder_is_killed() {
     holder.wait().unwrap();
     waiting.await.unwrap().unwrap();
     assert_eq!(disk.on_disk(), ["free/", "free/k", "k"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_next_process_removes_a_killed_writers_file_and_no_other() {
+    use std::io::{BufRead, BufReader};
+
+    if let Some(folder) = folder_of_parent() {
+        let upload = crate::writing::upload_of_two_parts(&folder.join("k")).await;
+        println!("started!");
+        std::io::stdin().read_line(&mut String::new()).unwrap();
+        let receipts = [Default::default(), Default::default()];
+        upload.complete(&receipts).await.unwrap();
+        return;
+    }
+    let disk = Disk::new();
+    let users = [".storage~notes", ".storage~tmp-2024-01"];
+    disk.plant(&users);
+    let test = "processes::the_next_process_removes_a_killed_writers_file_and_no_other";
+    let [mut live, mut killed] = [(); 2].map(|()| {
+        let mut writer = again(test, &disk).spawn().unwrap();
+        let mut lines = BufReader::new(writer.stdout.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains("started!")));
+        writer
+    });
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    assert_eq!(disk.on_disk().len(), 4);
+    disk.storage.write(disk.at("other"), "x").await.unwrap();
+    assert!(live.wait().unwrap().success());
+    assert_eq!(disk.on_disk(), [users[0], users[1], "k", "other"]);
 }

@@ -1,13 +1,13 @@
 //! Links, special files, odd names, modes and extended attributes.
 
 use std::ffi::OsStr;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileTypeExt, symlink};
 use std::os::unix::net::UnixListener;
 
 use rustix::fs::{CWD, Mode, XattrFlags, getxattr, mkfifoat, setxattr};
-use storage_io::{Attributes, Condition, ErrorKind, PendingWrite, Settlement, WriteId};
+use storage_io::{Attributes, Condition, ErrorKind, PendingWrite, Settlement, Storage, WriteId};
 
 use crate::Disk;
 
@@ -23,7 +23,6 @@ async fn oddities_neither_break_nor_hang_a_listing() {
     disk.plant(&["t/a", "t/z/k", "outside/o"]);
     mkfifoat(CWD, disk.path("t/pipe"), Mode::RWXU).unwrap();
     let _socket = UnixListener::bind(disk.path("t/socket")).unwrap();
-    fs::write(disk.path("t").join(OsStr::from_bytes(b"\xff")), "").unwrap();
     for (name, target) in [
         ("t/self", "self"),
         ("t/broken", "nowhere"),
@@ -64,7 +63,10 @@ async fn directories_that_all_link_to_each_other_are_listed_to_a_limit() {
         }
     }
     let paths_of_up_to_three_links = 1 + 9 + 9 * 8 + 9 * 8 * 7;
-    assert_eq!(disk.keys("0", true).await.len(), paths_of_up_to_three_links);
+    let (keys, errors) = disk.listing("0", true).await;
+    assert_eq!(keys.len(), paths_of_up_to_three_links);
+    assert_eq!(errors.len(), 9 * 8 * 7 * 6);
+    assert!(errors[0].message().contains("at most 3 links"));
 }
 
 #[tokio::test]
@@ -160,21 +162,16 @@ async fn a_rename_onto_another_path_to_the_same_file_keeps_it() {
     disk.plant(&["d/k"]);
     link(&disk, "alias", "d");
     link(&disk, "pointer", "d/k");
-    let storage = &disk.storage;
-    for (from, to) in [("d/k", "alias/k"), ("pointer", "d/k")] {
+    let scope = disk.at("alias").to_string();
+    let scoped = Storage::builder().scope(scope, [("io.stall-timeout", "9s")]);
+    for (storage, from, to) in [
+        (&disk.storage, "d/k", "alias/k"),
+        (&disk.storage, "pointer", "d/k"),
+        (&scoped.build().unwrap(), "d/k", "alias/k"),
+    ] {
         storage.rename(disk.at(from), disk.at(to)).await.unwrap();
         assert_eq!(storage.read(disk.at(to)).await.unwrap(), "d/k");
     }
-}
-
-#[tokio::test]
-async fn a_private_file_stays_private_when_replaced() {
-    let disk = Disk::new();
-    disk.plant(&["k"]);
-    fs::set_permissions(disk.path("k"), Permissions::from_mode(0o600)).unwrap();
-    disk.storage.write(disk.at("k"), "new").await.unwrap();
-    let mode = fs::metadata(disk.path("k")).unwrap().permissions().mode();
-    assert_eq!(mode & 0o777, 0o600);
 }
 
 #[tokio::test]

@@ -5,16 +5,15 @@ use std::time::{Duration, SystemTime};
 use futures::{StreamExt, TryStreamExt, future};
 use storage_fs::FsFactory;
 use storage_io::{
-    Bytes, Context, ErrorKind, Factory, Part, Properties, Upload, Version, WriteRequest,
+    Bytes, Context, ErrorKind, Factory, Location, Part, Properties, Upload, Version, WriteRequest,
 };
 
 use crate::Disk;
 
-async fn upload_of_two_parts(disk: &Disk, key: &str) -> Box<dyn Upload> {
-    let at = disk.at(key);
-    let backend = FsFactory::new().open(&Context::new(&at, Properties::new()));
+pub(crate) async fn upload_of_two_parts(at: &Location) -> Box<dyn Upload> {
+    let backend = FsFactory::new().open(&Context::new(at, Properties::new()));
     let (backend, request) = (backend.unwrap(), WriteRequest::default());
-    let upload = backend.start_upload(&at, &request).await.unwrap();
+    let upload = backend.start_upload(at, &request).await.unwrap();
     for part in [
         Part::new(1, 3, "def".into(), true),
         Part::new(0, 0, "abc".into(), false),
@@ -84,7 +83,7 @@ async fn a_refused_change_leaves_nothing_behind() {
 #[tokio::test]
 async fn an_upload_is_hidden_and_its_file_goes_on_drop() {
     let disk = Disk::new();
-    let upload = upload_of_two_parts(&disk, "k").await;
+    let upload = upload_of_two_parts(&disk.at("k")).await;
     assert!(disk.on_disk()[0].starts_with(".storage~tmp-"));
     assert_eq!(disk.keys("", true).await, [""; 0]);
     drop(upload);
@@ -94,9 +93,9 @@ async fn an_upload_is_hidden_and_its_file_goes_on_drop() {
 #[tokio::test]
 async fn a_live_upload_outlasts_a_delete_of_its_prefix() {
     let disk = Disk::new();
-    let upload = upload_of_two_parts(&disk, "d/k").await;
+    let upload = upload_of_two_parts(&disk.at("d/k")).await;
     let report = disk.storage.delete_prefix(disk.at("d")).await.unwrap();
-    assert_eq!(report.into_result().unwrap(), 0);
+    assert_eq!(report.deleted, 0);
     upload
         .complete(&[Default::default(), Default::default()])
         .await
