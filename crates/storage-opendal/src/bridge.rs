@@ -86,7 +86,9 @@ impl Bridge {
             _ => call(self.operator.stat(path)).await,
         };
         match found {
-            Ok(found) if is_marker => Ok(found.is_dir() && self.children(path).await?.is_empty()),
+            // On WebDAV the transport looks, under a lock.
+            Ok(found) if is_marker => Ok(found.is_dir()
+                && (self.profile.service == "webdav" || self.children(path).await?.is_empty())),
             Ok(found) => Ok(!found.is_dir()),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
@@ -124,7 +126,7 @@ impl Backend for Bridge {
     }
 
     async fn list(&self, prefix: &Location, request: &ListRequest) -> Result<ListPage> {
-        self.page(prefix.key(), request).await
+        self.page(prefix, request).await
     }
 
     async fn delete(&self, at: &Location, if_version: Option<&Version>) -> Result<()> {

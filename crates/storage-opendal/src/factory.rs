@@ -8,6 +8,7 @@ use storage_core::{
 };
 
 use crate::bridge::Bridge;
+use crate::collection::EmptyOnlyDeletes;
 use crate::evidence::Witness;
 use crate::profile::Profile;
 use crate::shipped::Shipped;
@@ -98,9 +99,12 @@ impl OpendalFactory {
     }
 
     fn bridge(&self, operator: Operator, transport: HttpTransporter) -> Arc<dyn Backend> {
-        let witness = HttpTransporter::new(Witness(transport));
-        let context = operator.base_context().with_http_transport(witness);
         let profile = Profile::of(&operator, self.atomic_writes);
+        let mut transport = HttpTransporter::new(Witness(transport));
+        if profile.service == "webdav" {
+            transport = HttpTransporter::new(EmptyOnlyDeletes(transport));
+        }
+        let context = operator.base_context().with_http_transport(transport);
         Arc::new(Bridge {
             operator: operator.with_context(context),
             profile,
@@ -128,12 +132,18 @@ impl Factory for OpendalFactory {
     }
 
     fn keys(&self) -> Vec<Key> {
-        let own = match &self.source {
+        let (service, own) = match &self.source {
             Source::Operator(_) => return Vec::new(),
-            Source::Service(_) => &[],
-            Source::Shipped(shipped) => shipped.keys(),
+            Source::Service(service) => (service.as_str(), &[][..]),
+            Source::Shipped(shipped) => (shipped.service(), shipped.keys()),
         };
-        [own, keys::HTTP, &[self.family()]].concat()
+        let mut keys = [own, keys::HTTP, &[self.family()]].concat();
+        // These send their login as it is, to the host in the location.
+        if matches!(service, "ftp" | "http" | "webdav") {
+            let option = |name| Key::named(&format!("{}.{name}", self.family().name()));
+            keys.extend(["password", "token"].map(|name| option(name).secret().for_one_host()));
+        }
+        keys
     }
 
     fn store_name(&self, location: &Location, properties: &Properties) -> String {

@@ -19,6 +19,7 @@
 
 mod bridge;
 mod client;
+mod collection;
 mod errors;
 mod evidence;
 mod factory;

@@ -7,7 +7,9 @@ use opendal::options::ListOptions;
 use opendal::raw::oio::List as _;
 use opendal::raw::{OpList, Service as _};
 use opendal::{EntryMode, Metadata};
-use storage_core::{Attributes, Error, ErrorKind, ListEntry, ListPage, ListRequest, Result};
+use storage_core::{
+    Attributes, Error, ErrorClass, ErrorKind, ListEntry, ListPage, ListRequest, Location, Result,
+};
 
 use crate::bridge::Bridge;
 use crate::errors::call;
@@ -18,7 +20,8 @@ const PAGE_ROWS: usize = 1000;
 const PAGE_TIME: Duration = Duration::from_secs(1);
 
 impl Bridge {
-    pub(crate) async fn page(&self, prefix: &str, request: &ListRequest) -> Result<ListPage> {
+    pub(crate) async fn page(&self, at: &Location, request: &ListRequest) -> Result<ListPage> {
+        let prefix = at.key();
         self.profile.path(prefix)?;
         let can = self.operator.info().capability();
         let is_flat = self.profile.layout == Layout::Flat;
@@ -37,7 +40,7 @@ impl Bridge {
                 _ => return Ok(ListPage::default()),
             }
         }
-        self.page_by_folder(prefix, request).await
+        self.page_by_folder(at, request).await
     }
 
     /// The token is the last key given.
@@ -64,20 +67,33 @@ impl Bridge {
     }
 
     /// The token is the folders that are still to be read.
-    async fn page_by_folder(&self, prefix: &str, request: &ListRequest) -> Result<ListPage> {
-        let unread = request.token.as_deref().unwrap_or(prefix).split('\0');
+    async fn page_by_folder(&self, at: &Location, request: &ListRequest) -> Result<ListPage> {
+        let unread = request.token.as_deref().unwrap_or(at.key()).split('\0');
         let mut unread: Vec<String> = unread.map(Into::into).collect();
-        let (started, mut rows) = (Instant::now(), Vec::new());
+        let (started, mut rows, mut left_out) = (Instant::now(), Vec::new(), Vec::new());
         while let Some(folder) = unread.pop() {
             for (key, metadata) in self.children(&folder).await? {
-                match metadata.mode() {
-                    EntryMode::FILE => rows.push(self.object(key, &metadata)),
-                    EntryMode::DIR if !request.recursive => rows.push(ListEntry::Prefix(key)),
+                let added = match metadata.mode() {
+                    EntryMode::FILE => Ok(Some(self.object(key.clone(), &metadata))),
+                    EntryMode::DIR if !request.recursive => {
+                        Ok(Some(ListEntry::Prefix(key.clone())))
+                    }
                     // opendal would list another folder in place of one whose key it alters.
-                    EntryMode::DIR if self.profile.path(&key).is_err() => {}
-                    EntryMode::DIR => unread.push(key),
-                    EntryMode::Unknown if request.for_delete => rows.push(ListEntry::Marker(key)),
-                    EntryMode::Unknown => rows.extend(self.linked_file(key).await),
+                    EntryMode::DIR => self.profile.path(&key).map(|path| {
+                        unread.push(path.to_owned());
+                        None
+                    }),
+                    EntryMode::Unknown if request.for_delete => {
+                        Ok(Some(ListEntry::Marker(key.clone())))
+                    }
+                    EntryMode::Unknown => self.linked_file(&key, request).await,
+                };
+                match added {
+                    Ok(row) => rows.extend(row),
+                    Err(error) if error.class() == ErrorClass::Transient => return Err(error),
+                    Err(error) => {
+                        left_out.push(error.context("it is left out").at(&at.with_key(key)))
+                    }
                 }
             }
             if request.for_delete && !folder.is_empty() {
@@ -88,7 +104,9 @@ impl Bridge {
             }
         }
         let next = (!unread.is_empty()).then(|| unread.join("\0"));
-        Ok(ListPage::new(rows, next))
+        let mut page = ListPage::new(rows, next);
+        page.left_out = left_out;
+        Ok(page)
     }
 
     /// What is directly in `folder`. Links and special files have the mode `Unknown`.
@@ -129,9 +147,18 @@ impl Bridge {
         ListEntry::Object(key, metadata.with_attributes(Attributes::default()))
     }
 
-    async fn linked_file(&self, key: String) -> Option<ListEntry> {
-        let target = self.stat_file(self.profile.path(&key).ok()?).await.ok()?;
-        Some(self.object(key, &target))
+    /// `None` for a broken link or a special file, which hold no data.
+    async fn linked_file(&self, key: &str, request: &ListRequest) -> Result<Option<ListEntry>> {
+        match call(self.operator.stat(self.profile.path(key)?)).await {
+            Ok(target) if target.is_file() => Ok(Some(self.object(key.to_owned(), &target))),
+            Ok(target) if target.is_dir() && request.recursive => {
+                let why = "a link to a directory is not followed; list it by its own name";
+                Err(Error::new(ErrorKind::Unsupported, why))
+            }
+            Ok(target) if target.is_dir() => Ok(Some(ListEntry::Prefix(format!("{key}/")))),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(None),
+        }
     }
 
     async fn is_link(&self, prefix: &str) -> Result<bool> {

@@ -11,18 +11,22 @@ const WEBDAV_LOGIN: &Login = &[
     Key::text("webdav.username")
         .or(&["webdav.user"])
         .credential(),
-    Key::text("webdav.password").secret().credential(),
-    Key::text("webdav.token").secret().credential(),
+    secret("webdav.password"),
+    secret("webdav.token"),
 ];
 const HTTP_LOGIN: &Login = &[
     Key::text("http.username").or(&["http.user"]).credential(),
-    Key::text("http.password").secret().credential(),
-    Key::text("http.token").secret().credential(),
+    secret("http.password"),
+    secret("http.token"),
 ];
 const SFTP_USER: Key = Key::text("sftp.username").or(&["sftp.user"]).credential();
 const SFTP_KEY_FILE: Key = Key::text("sftp.key-file").credential();
 const SFTP_KNOWN_HOSTS: Key = Key::text("sftp.known-hosts");
 const SFTP_KEYS: &[Key] = &[SFTP_USER, SFTP_KEY_FILE, SFTP_KNOWN_HOSTS];
+
+const fn secret(name: &'static str) -> Key {
+    Key::text(name).secret().credential().for_one_host()
+}
 
 /// A service, with the scheme of its endpoint where it has two.
 #[derive(Debug, Clone, Copy)]

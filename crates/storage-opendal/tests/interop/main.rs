@@ -12,6 +12,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
+use futures::StreamExt;
 use storage_io::{Capability, ErrorKind, Storage};
 use storage_opendal as _;
 use storage_testkit::{check_keys, conformance};
@@ -118,20 +119,24 @@ async fn check(port: &str, home: &str) {
     ] {
         symlink(target, root.join(link)).unwrap();
     }
-    let listed = storage
-        .list(url("doomed"))
-        .recursive()
-        .ordered()
-        .await
-        .unwrap();
-    let listed: Vec<_> = listed
-        .iter()
-        .map(|entry| entry.location.to_string())
-        .collect();
-    assert_eq!(listed, [url("doomed/file"), url("doomed/k")]);
+    let listing = storage.list(url("doomed")).recursive().ordered();
+    let rows = listing.map(|row| match row {
+        Ok(entry) => Ok(entry.location.to_string()),
+        Err(error) => Err(error.location().unwrap().to_string()),
+    });
+    let mut rows: Vec<_> = rows.collect().await;
+    rows.sort();
+    let [file, k, dir, ring] =
+        ["file", "k", "dir", "loop"].map(|name| url(&format!("doomed/{name}")));
+    assert_eq!(rows, [Ok(file.clone()), Ok(k.clone()), Err(dir), Err(ring)]);
+
+    // A write goes through a link, so the source is all that there is.
+    let error = storage.rename(&k, &file).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsettled);
+    assert_eq!(fs::read(root.join("doomed/k")).unwrap(), b"x");
+
     for prefix in ["doomed", "itself"] {
-        let report = storage.delete_prefix(url(prefix)).await.unwrap();
-        report.into_result().unwrap();
+        storage.delete_prefix(url(prefix)).await.unwrap();
         assert!(root.join(prefix).symlink_metadata().is_err(), "{prefix}");
     }
     assert_eq!(fs::read(root.join("keep/k")).unwrap(), b"x");

@@ -148,7 +148,11 @@ async fn a_key_is_escaped_once_and_a_token_goes_by_the_proxy() {
         Scripted::always(Reply::ok("v")),
         Scripted::always(Reply::new(500)),
     );
-    let storage = once(&[("http.proxy-uri", &proxy.url()), ("http.token", "t")]);
+    let storage = once(&[
+        ("http.proxy-uri", &proxy.url()),
+        ("scope.s.prefix", &origin.url()),
+        ("scope.s.http.token", "t"),
+    ]);
     storage
         .read(format!("{}/a%41?b#c d", origin.url()))
         .await
