@@ -29,11 +29,25 @@ pub(crate) fn failed_publication(error: Error) -> Publication {
     // Expiry breaks that assumption, so only the history can tell.
     if error.effect() == Effect::Unknown || refused && error.attempts() > 1 {
         Publication::Unknown(error)
-    } else if refused || matches!(error.kind(), ErrorKind::Contended | ErrorKind::RateLimited) {
+    } else if refused {
         Publication::Lost(error)
     } else {
-        Publication::Failed(error)
+        not_published(error)
     }
+}
+
+/// The outcome of a failure that left the entry unwritten.
+pub(crate) fn not_published(error: Error) -> Publication {
+    match error.kind() {
+        ErrorKind::Contended | ErrorKind::RateLimited => Publication::Lost(error),
+        _ => Publication::Failed(error),
+    }
+}
+
+/// What a handle says once the history that it was opened on is gone.
+pub(crate) fn deleted(at: &Location) -> Error {
+    let why = "the table was deleted or replaced after it was opened; open it again";
+    Error::new(ErrorKind::NotFound, why).not_applied().at(at)
 }
 
 /// The condition that replaces an object which was read at `version`.

@@ -1,17 +1,19 @@
 //! What every stored document is wrapped in: a line that says what it is, then a line of JSON.
 
+use std::io;
+
 use bytes::Bytes;
 use futures::TryStreamExt;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use storage_io::{Error, ErrorKind, Location, Operation, Result, Storage, Version};
 
-const FORMAT: u64 = 1;
 const MAX_REREADS: usize = 5;
 
 /// One sort of stored document.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Envelope {
+    pub(crate) format: u64,
     pub(crate) kind: &'static str,
     /// The [`State::NAME`](crate::State::NAME) of the state that it belongs to.
     pub(crate) state: &'static str,
@@ -36,7 +38,7 @@ impl Envelope {
     pub(crate) fn seal<T: Serialize + DeserializeOwned>(&self, document: &T) -> Result<Bytes> {
         let body = json(document)?;
         let mut sealed = json(&Header {
-            format: FORMAT,
+            format: self.format,
             kind: self.kind.to_owned(),
             state: self.state.to_owned(),
             crc32c: crc32c::crc32c(&body),
@@ -56,10 +58,10 @@ impl Envelope {
         let (header, rest) = (lines.next().unwrap_or(&[]), lines.next().unwrap_or(&[]));
 
         let AnyHeader { format } = serde_json::from_slice(header).map_err(unparsable)?;
-        if format != FORMAT {
+        if format != self.format {
             let why = format!(
-                "the {} has format {format}, and this release reads format {FORMAT}; upgrade",
-                self.kind
+                "the {} has format {format}, and this release reads format {}; upgrade",
+                self.kind, self.format
             );
             return Err(Error::new(ErrorKind::Unsupported, why));
         }
@@ -127,10 +129,43 @@ pub(crate) fn json(value: &impl Serialize) -> Result<Vec<u8>> {
 
 /// Like [`json`], but refuses what would not read back, such as a NaN or deep nesting. Once
 /// stored, that would stop every reader for good.
-pub(crate) fn readable_json<T: Serialize + DeserializeOwned>(value: &T) -> Result<Vec<u8>> {
-    let bytes = json(value)?;
+///
+/// It is measured first, so that one past `limit` takes no memory. There is room for a line end.
+pub(crate) fn readable_json<T: Serialize + DeserializeOwned>(
+    value: &T,
+    limit: u64,
+) -> Result<Vec<u8>> {
+    let mut counter = Counter { bytes: 0, limit };
+    let counted = serde_json::to_writer(&mut counter, value);
+    if counter.bytes > limit {
+        let why = format!("the state has more than {limit} bytes, which is the limit");
+        return Err(Error::new(ErrorKind::TooLarge, why));
+    }
+    counted.map_err(unstorable)?;
+    let mut bytes = Vec::with_capacity(counter.bytes as usize + 1);
+    serde_json::to_writer(&mut bytes, value).map_err(unstorable)?;
     check_readable::<T>(&bytes)?;
     Ok(bytes)
+}
+
+/// Counts what is written to it, and fails past the limit.
+struct Counter {
+    bytes: u64,
+    limit: u64,
+}
+
+impl io::Write for Counter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes += bytes.len() as u64;
+        match self.bytes <= self.limit {
+            true => Ok(bytes.len()),
+            false => Err(io::ErrorKind::FileTooLarge.into()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn check_readable<T: DeserializeOwned>(json: &[u8]) -> Result<()> {

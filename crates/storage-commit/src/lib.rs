@@ -40,6 +40,7 @@ mod file_set;
 pub mod keys;
 mod log;
 mod pointer;
+mod probe;
 
 pub use engine::{
     Action, Clash, ClashKind, Commit, CommitError, CommitId, CommitStatus, Committed, Conflict,

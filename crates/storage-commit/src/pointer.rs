@@ -1,17 +1,19 @@
 //! A publisher that keeps everything in one object, and swaps it.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use storage_io::{
-    Capability, Condition, ErrorKind, IntoLocation, Location, Result, Storage, Version, async_trait,
+    Capability, Condition, ErrorKind, IntoLocation, Location, Result, Storage, Version, WriteId,
+    async_trait,
 };
 
-use crate::conditional::{failed_publication, require, swap};
+use crate::conditional::{deleted, failed_publication, not_published, require, swap};
 use crate::envelope::{Envelope, corrupt, json};
+use crate::probe::Probe;
 use crate::{CommitId, Entry, Freshness, Publication, Publisher, Receipt, Snapshot, State};
 
 const KEPT_VERSIONS: u64 = 100;
@@ -25,12 +27,15 @@ pub struct Pointer<S: State> {
     storage: Storage,
     at: Location,
     newest: Mutex<PointerHead<S>>,
+    /// Whether a swap would bring a deleted pointer back. It is set once the store is proved.
+    swap_creates: OnceLock<bool>,
 }
 
 /// The [`Publisher::Head`] of a [`Pointer`].
 #[derive(Clone)]
 pub struct PointerHead<S: State> {
     snapshot: Snapshot<S>,
+    origin: Option<WriteId>,
     receipts: Vec<Receipt>,
     entries: Vec<Arc<Entry<S::Change>>>,
     object_version: Option<Version>,
@@ -41,6 +46,9 @@ pub struct PointerHead<S: State> {
 #[serde(bound = "")]
 struct Document<S: State> {
     state: Arc<S>,
+    /// The id of version 1, which tells this pointer from a later one in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<WriteId>,
     /// Of the versions just before `entries`, whose own entries did not fit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     receipts: Vec<Receipt>,
@@ -55,6 +63,7 @@ impl<S: State> Document<S> {
         let entries = head.entries.iter().filter(|old| is_kept(old.version));
         Self {
             state: next.shared_state(),
+            origin: head.origin.or((entry.version == 1).then_some(entry.id)),
             receipts: receipts.cloned().collect(),
             entries: entries.chain([entry]).cloned().collect(),
         }
@@ -87,12 +96,16 @@ impl<S: State> Document<S> {
 
 impl<S: State> Pointer<S> {
     const ENVELOPE: Envelope = Envelope {
+        format: 1,
         kind: "pointer",
         state: S::NAME,
         max_size: 64 << 20,
     };
 
     /// Reads the object at `location`. If there is none, the first commit creates it.
+    ///
+    /// A store that lacks or ignores either condition is `Unsupported`, at the latest when the first
+    /// commit is tried. Once the object has been deleted, calls are `NotFound`.
     pub async fn open(storage: &Storage, location: impl IntoLocation) -> Result<Self> {
         use Capability::{AtomicWrite, CompareAndSwap, CreateIfAbsent};
         let at = location.to_location()?;
@@ -102,18 +115,24 @@ impl<S: State> Pointer<S> {
             storage: storage.clone(),
             at,
             newest: Mutex::new(PointerHead::absent()),
+            swap_creates: OnceLock::new(),
         };
         pointer.read().await?;
         Ok(pointer)
     }
 
     async fn read(&self) -> Result<PointerHead<S>> {
-        let seen = self.current().version();
+        let (seen, seen_origin) = {
+            let newest = self.newest.lock();
+            (newest.snapshot.version(), newest.origin)
+        };
         let head = match Self::ENVELOPE.read(&self.storage, &self.at).await? {
+            None if seen > 0 => return Err(deleted(&self.at)),
             None => PointerHead::absent(),
             Some((
                 Document {
                     state,
+                    origin,
                     receipts,
                     entries,
                 },
@@ -128,18 +147,50 @@ impl<S: State> Pointer<S> {
                 };
                 PointerHead {
                     snapshot: Snapshot::new(last.version, last.id, state as Arc<S>),
+                    origin,
                     receipts,
                     entries,
                     object_version,
                 }
             }
         };
+        // An earlier release drops the origin, so only a new one is a sign.
+        if seen > 0 && head.origin.is_some() && head.origin != seen_origin {
+            return Err(deleted(&self.at));
+        }
         if head.snapshot.version() < seen {
-            let why = format!("the pointer was deleted or put back after version {seen}");
+            let why = format!("the pointer was put back after version {seen}");
             return Err(corrupt(why).at(&self.at));
         }
         self.remember(&head);
         Ok(head)
+    }
+
+    /// Proves both conditions once, on objects of its own beside the pointer.
+    async fn prove_conditions(&self) -> Result<()> {
+        if self.swap_creates.get().is_some() {
+            return Ok(());
+        }
+        let storage = &self.storage;
+        let beside = || {
+            self.at
+                .with_key(format!("{}.probe-{}", self.at.key(), WriteId::random()))
+        };
+        let (present, missing) = (beside(), beside());
+        let proof = async {
+            let probe = |at| Probe { storage, at };
+            probe(&present).create_only().await?;
+            let stale = probe(&present).swaps().await?;
+            probe(&missing).swap_creates(stale).await
+        };
+        let proof = proof.await;
+        for at in [&present, &missing] {
+            if let Err(error) = storage.delete(at).await {
+                tracing::debug!(%error, "could not delete a probe");
+            }
+        }
+        let _ = self.swap_creates.set(proof?);
+        Ok(())
     }
 
     fn remember(&self, head: &PointerHead<S>) {
@@ -162,7 +213,11 @@ impl<S: State> Publisher for Pointer<S> {
     async fn head(&self, freshness: Freshness) -> Result<Self::Head> {
         let cached = self.newest.lock().clone();
         match freshness {
-            Freshness::Cached if cached.object_version.is_some() => Ok(cached),
+            Freshness::Cached
+                if cached.object_version.is_some() && self.swap_creates.get() == Some(&false) =>
+            {
+                Ok(cached)
+            }
             _ => self.read().await,
         }
     }
@@ -214,11 +269,15 @@ impl<S: State> Publisher for Pointer<S> {
             Ok(prepared) => prepared,
             Err(error) => return Publication::Failed(error.at(&self.at)),
         };
+        if let Err(error) = self.prove_conditions().await {
+            return not_published(error);
+        }
         let write = self.storage.write(&self.at, sealed);
         match write.condition(condition).await {
             Ok(written) => {
                 self.remember(&PointerHead {
                     snapshot: next.clone(),
+                    origin: document.origin,
                     receipts: document.receipts,
                     entries: document.entries,
                     object_version: written.version,
@@ -234,6 +293,7 @@ impl<S: State> PointerHead<S> {
     fn absent() -> Self {
         Self {
             snapshot: Snapshot::default(),
+            origin: None,
             receipts: Vec::new(),
             entries: Vec::new(),
             object_version: None,

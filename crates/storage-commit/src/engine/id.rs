@@ -60,6 +60,8 @@ impl fmt::Display for CommitId {
 
 /// All that is needed to learn later, in any process, whether a commit landed. It prints, parses
 /// and serializes as `ID@VERSION`.
+///
+/// That is format 1. A later one will end in `@format=N`, which is `Unsupported` here.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]
@@ -81,6 +83,12 @@ impl FromStr for PendingCommit {
 
     fn from_str(text: &str) -> Result<Self> {
         let parts = text.trim().rsplit_once('@');
+        if let Some(format) = parts.and_then(|(_, last)| last.strip_prefix("format=")) {
+            let why = format!(
+                "the pending commit has format {format:.20}, and this release reads format 1; upgrade"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, why));
+        }
         match parts.map(|(id, version)| (id, version.parse())) {
             Some((id, Ok(version @ 1..))) => Ok(Self {
                 id: id.parse()?,

@@ -118,6 +118,12 @@ impl<S: State> Queue<S> {
         self.waiting.push_back(member);
     }
 
+    /// Takes out the member of `ticket`, if it is still waiting for its turn.
+    pub(super) fn withdraw(&mut self, ticket: &Ticket) -> Option<Member<S>> {
+        let is_it = |member: &Member<S>| Arc::ptr_eq(&member.in_doubt, &ticket.in_doubt);
+        self.waiting.remove(self.waiting.iter().position(is_it)?)
+    }
+
     /// Drops cancelled members from `group`, and makes it as near to `size` as the queue allows.
     pub(super) fn resize(&mut self, group: &mut Vec<Member<S>>, size: usize) {
         group.retain(|member| !member.is_cancelled());

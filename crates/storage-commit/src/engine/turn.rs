@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use storage_io::{Error, ErrorKind};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::queue::{MAX_GROUP, Member, Outcome, Ticket};
 use super::{Shared, group};
-use crate::{CommitError, Publisher};
+use crate::{CommitError, OutOfRetries, Publisher};
 
 /// How long a runtime may leave a task unrun before it counts as idle.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
@@ -38,6 +39,7 @@ pub(super) async fn submit<P: Publisher>(
     member: Member<P::State>,
     mut ticket: Ticket,
 ) -> Waited {
+    let deadline = member.deadline;
     let rescues = {
         let mut queue = shared.queue.lock();
         queue.push(member);
@@ -56,7 +58,17 @@ pub(super) async fn submit<P: Publisher>(
                 let why = "the task that was committing it panicked, or its runtime shut down";
                 return Waited::Finished(Err(ticket.abandoned(why)));
             }
-            Err(_) => ping = stop_if_idle(shared, ping),
+            Err(_) => {
+                let is_overdue = Instant::now() >= deadline;
+                if is_overdue && let Some(member) = shared.queue.lock().withdraw(&ticket) {
+                    let why = "an earlier write of this process did not end in time";
+                    let cause = Error::new(ErrorKind::Timeout, why);
+                    return Waited::Finished(
+                        Err(OutOfRetries::new(member.attempts, &cause).into()),
+                    );
+                }
+                ping = stop_if_idle(shared, ping, is_overdue);
+            }
         }
     }
 }
@@ -65,10 +77,16 @@ pub(super) async fn submit<P: Publisher>(
 type Ping = (Arc<Group>, JoinHandle<()>);
 
 /// Stops the running group if it has left the `last` ping unanswered, and else sends a new one.
-fn stop_if_idle<P: Publisher>(shared: &Shared<P>, last: Option<Ping>) -> Option<Ping> {
+///
+/// A runtime with threads of its own is more likely busy than stuck, so it has until the deadline.
+fn stop_if_idle<P: Publisher>(
+    shared: &Shared<P>,
+    last: Option<Ping>,
+    is_overdue: bool,
+) -> Option<Ping> {
     let group = shared.queue.lock().running.clone()?;
     let runtime = &group.runtime;
-    if runtime.runtime_flavor() != RuntimeFlavor::CurrentThread
+    if runtime.runtime_flavor() != RuntimeFlavor::CurrentThread && !is_overdue
         || runtime.id() == Handle::current().id()
     {
         return None;

@@ -67,6 +67,9 @@ impl<S: State> Inner<S> {
     /// The end of the log in one round trip, if it is near. Waiting for the boundary as well would
     /// let a writer that commits without pause win every race.
     pub(super) async fn recent(&self) -> Result<LogHead<S>> {
+        if !self.store.is_found() {
+            return self.reload().await;
+        }
         let start = self.known.lock().tip.clone();
         let walk = self.walk(start.clone(), 4, 0);
         let (boundary, walked) = future::join(self.store.boundary(), walk).await;
@@ -91,7 +94,8 @@ impl<S: State> Inner<S> {
 
     pub(super) async fn latest(&self) -> Result<LogHead<S>> {
         let start = self.known.lock().tip.clone();
-        if start.is_vouched_for(self.store.known_boundary())
+        if self.store.is_found()
+            && start.is_vouched_for(self.store.known_boundary())
             && let Some(head) = self.confirmed_walk(start, 2, 0).await?
         {
             return Ok(head);
@@ -101,6 +105,9 @@ impl<S: State> Inner<S> {
 
     /// Starts again from the latest checkpoint.
     pub(super) async fn reload(&self) -> Result<LogHead<S>> {
+        if !self.store.find_log().await? {
+            return Ok(LogHead::at(Snapshot::default()));
+        }
         for _ in 0..MAX_RESTARTS {
             let start = self.with_latest_checkpoint(|manifest| async {
                 let version = manifest.as_ref().map_or(0, |manifest| manifest.version);
@@ -121,11 +128,11 @@ impl<S: State> Inner<S> {
 
     pub(super) fn outrun(&self) -> Error {
         let why = "versions keep expiring before they can be read";
-        Error::new(ErrorKind::Contended, why).at(&self.store.layout.root)
+        Error::new(ErrorKind::Contended, why).at(&self.store.layout().table)
     }
 
     /// Walks, then checks the boundary. `None` means that a checkpoint is the way on.
-    async fn confirmed_walk(
+    pub(super) async fn confirmed_walk(
         &self,
         start: LogHead<S>,
         window: u64,

@@ -80,7 +80,7 @@ impl<S: State> Inner<S> {
         };
         draft.write(&self.store, &manifest).await?;
         if !self.publish_checkpoint(&manifest, published).await? {
-            let unused = self.store.layout.checkpoint(draft.name);
+            let unused = self.store.layout().checkpoint(draft.name);
             if let Err(error) = self.store.storage.delete(unused).await {
                 tracing::debug!(%error, "left an unused checkpoint for expiry to delete");
             }
@@ -130,12 +130,13 @@ impl<S: State> Inner<S> {
             Some(_) => Condition::None,
         };
         let sealed = Store::<S>::CHECKPOINT.seal(manifest)?;
-        let write = self
-            .store
-            .storage
-            .write(&self.store.layout.latest_checkpoint, sealed);
+        let (store, at) = (&self.store, &self.store.layout().latest_checkpoint);
+        let write = store.storage.write(at, sealed.clone());
         match write.condition(condition).await {
             Ok(_) => {
+                store
+                    .check_manifest_has_log(at, &sealed, manifest.version)
+                    .await?;
                 self.checkpointer.note(manifest.version);
                 Ok(true)
             }

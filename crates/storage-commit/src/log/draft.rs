@@ -6,8 +6,8 @@ use storage_io::{Error, ErrorKind, Payload, Result};
 
 use super::compute;
 use super::layout::CheckpointName;
-use super::manifest::{Manifest, Section};
-use super::store::{MAX_SECTION, Store};
+use super::manifest::{MAX_SECTION, Manifest, Section};
+use super::store::Store;
 use crate::envelope::{json, readable_json};
 use crate::{Receipt, Snapshot, State};
 
@@ -38,7 +38,7 @@ impl Draft {
     ) -> Result<Section> {
         let state = snapshot.shared_state();
         let encode = move || {
-            let mut bytes = readable_json::<S>(&state)?;
+            let mut bytes = readable_json::<S>(&state, MAX_SECTION)?;
             bytes.push(b'\n');
             Ok((crc32c::crc32c(&bytes), bytes))
         };
@@ -76,7 +76,7 @@ impl Draft {
         let payload: Payload = sections
             .chain([Store::<S>::CHECKPOINT.seal(manifest)?])
             .collect();
-        let at = store.layout.checkpoint(self.name);
+        let at = store.layout().checkpoint(self.name);
         store.storage.write(at, payload).await.map(drop)
     }
 }

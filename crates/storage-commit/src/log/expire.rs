@@ -8,7 +8,7 @@ use storage_io::{Capability, Condition, Error, ErrorClass, ErrorKind, Location, 
 
 use super::draft::{Draft, receipt_lines};
 use super::manifest::Manifest;
-use super::store::{Store, Versioned};
+use super::store::Store;
 use super::{Inner, Log, LogHead, layout};
 use crate::State;
 use crate::conditional::{require, swap};
@@ -31,7 +31,8 @@ impl<S: State> Log<S> {
     /// files are left alone.
     ///
     /// It is safe beside writers, readers and other expiries, however long any of them stalls,
-    /// and a second call finishes what a failed one left. The store must be able to swap.
+    /// and a second call finishes what a failed one left. A store that cannot swap, or
+    /// ignores the condition, is `Unsupported`.
     pub async fn expire(&self, oldest_kept: u64) -> Result<Expired> {
         let (log, store) = (&self.0, &self.0.store);
         let needed = [
@@ -39,14 +40,16 @@ impl<S: State> Log<S> {
             Capability::List,
             Capability::Delete,
         ];
-        require(&store.storage, &store.layout.root, "expiry", &needed)?;
+        require(&store.storage, &store.layout().table, "expiry", &needed)?;
         let head = log.latest().await?;
         if oldest_kept > head.version() {
             let latest = head.version();
             let why = format!("cannot keep only version {oldest_kept} on: the latest is {latest}");
-            return Err(Error::new(ErrorKind::InvalidConfig, why).at(&store.layout.root));
+            return Err(Error::new(ErrorKind::InvalidConfig, why).at(&store.layout().table));
         }
         if oldest_kept > store.known_boundary().max(1) {
+            store.probe().create_only().await?;
+            store.probe().swaps().await?;
             match log.whole_checkpoint(&head, oldest_kept).await {
                 Ok(manifest) => log.raise_boundary(&manifest).await?,
                 Err(_) if store.known_boundary() >= oldest_kept => {}
@@ -81,28 +84,30 @@ impl<S: State> Inner<S> {
     }
 
     async fn raise_boundary(&self, manifest: &Manifest) -> Result<()> {
-        let is_far_enough = |found: &Option<Versioned>| {
-            found
-                .as_ref()
-                .is_some_and(|(found, _)| found.version >= manifest.version)
-        };
+        let is_far_enough = |found: &Manifest| found.version >= manifest.version;
         let (mut is_published, store) = (false, &self.store);
         for _ in 0..MAX_SWAPS {
             if !is_published {
                 let latest = store.published_checkpoint().await?;
-                is_published =
-                    is_far_enough(&latest) || self.publish_checkpoint(manifest, latest).await?;
+                is_published = latest
+                    .as_ref()
+                    .is_some_and(|(found, _)| is_far_enough(found))
+                    || self.publish_checkpoint(manifest, latest).await?;
                 continue;
             }
-            let condition = match store.read_boundary().await? {
-                found if is_far_enough(&found) => return Ok(()),
+            let condition = match store.boundary_object().await? {
+                Some((Some(found), _)) if is_far_enough(&found) => return Ok(()),
                 Some((_, version)) => swap(version)?,
                 None => Condition::IfAbsent,
             };
             let sealed = Store::<S>::BOUNDARY.seal(manifest)?;
-            let write = store.storage.write(&store.layout.boundary, sealed);
+            let at = &store.layout().boundary;
+            let write = store.storage.write(at, sealed.clone());
             match write.condition(condition).await {
                 Ok(_) => {
+                    store
+                        .check_manifest_has_log(at, &sealed, manifest.version)
+                        .await?;
                     store.note_boundary(manifest.version);
                     return Ok(());
                 }
@@ -112,12 +117,12 @@ impl<S: State> Inner<S> {
             }
         }
         let why = "others keep moving the latest checkpoint or the boundary";
-        Err(Error::new(ErrorKind::Contended, why).at(&store.layout.root))
+        Err(Error::new(ErrorKind::Contended, why).at(&store.layout().table))
     }
 
     /// Deletes what lies behind the boundary, also what stalled writers have put there since.
     async fn sweep(&self) -> Result<Expired> {
-        let (storage, places) = (&self.store.storage, &self.store.layout);
+        let (storage, places) = (&self.store.storage, self.store.layout());
         let boundary = self.store.known_boundary();
         let mut deleted = 0;
         if boundary == 0 {
@@ -160,7 +165,7 @@ impl<S: State> Inner<S> {
         names.retain(|name| name.version < boundary && !used.contains(name));
         Ok(names
             .into_iter()
-            .map(|name| self.store.layout.checkpoint(name))
+            .map(|name| self.store.layout().checkpoint(name))
             .collect())
     }
 }

@@ -73,7 +73,7 @@ impl<S: State> Inner<S> {
     pub(super) fn expired(&self, version: u64) -> Error {
         let oldest = self.store.known_boundary();
         let why = format!("version {version} has expired; the oldest is {oldest}");
-        Error::new(ErrorKind::NotFound, why).at(&self.store.layout.root)
+        Error::new(ErrorKind::NotFound, why).at(&self.store.layout().table)
     }
 }
 

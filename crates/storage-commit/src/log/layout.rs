@@ -11,9 +11,15 @@ const SHARD_SIZE: u64 = 100;
 
 const SUFFIX: &str = ".jsonl";
 
-#[derive(Debug)]
+/// The boundary and the root sort after the entries, so a listing from the last entry shows them.
+#[derive(Debug, Clone)]
 pub(super) struct Layout {
+    /// The log's id. One of format 1 has none.
+    pub(super) id: Option<WriteId>,
+    pub(super) table: Location,
+    pub(super) log: Location,
     pub(super) root: Location,
+    pub(super) probe: Location,
     pub(super) entries: Location,
     pub(super) checkpoints: Location,
     pub(super) latest_checkpoint: Location,
@@ -21,14 +27,22 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(root: &Location) -> Self {
-        let log = root.join("_log");
+    pub(super) fn new(table: &Location, id: Option<WriteId>) -> Self {
+        let log = table.join("_log/");
+        let (own, manifests) = match id {
+            Some(id) => (format!("{id}/"), log.join(format!("manifests/{id}/"))),
+            None => (String::new(), log.clone()),
+        };
         Self {
-            root: root.clone(),
-            entries: log.join("entries/"),
-            checkpoints: log.join("checkpoints/"),
-            latest_checkpoint: log.join("latest-checkpoint.jsonl"),
-            boundary: log.join("boundary.jsonl"),
+            id,
+            table: table.clone(),
+            root: log.join("root.jsonl"),
+            probe: log.join("probe"),
+            entries: log.join(format!("entries/{own}")),
+            checkpoints: log.join(format!("checkpoints/{own}")),
+            latest_checkpoint: manifests.join("latest-checkpoint.jsonl"),
+            boundary: manifests.join("boundary.jsonl"),
+            log,
         }
     }
 

@@ -2,14 +2,19 @@
 
 use std::iter;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use storage_io::WriteId;
 
 use super::layout::CheckpointName;
 
+/// The largest section, and so the largest state.
+pub(super) const MAX_SECTION: u64 = 4 << 30;
+
 /// The state at one version, as a whole earlier state and the changes since, and the ids of the
 /// latest commits. Most of it lies in the objects of earlier checkpoints.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub(super) struct Manifest {
     #[serde(deserialize_with = "crate::envelope::version")]
     pub(super) version: u64,
@@ -38,6 +43,40 @@ pub(super) struct Section {
 
 fn is_zero(count: &u64) -> bool {
     *count == 0
+}
+
+impl Section {
+    pub(super) fn end(&self) -> u64 {
+        self.offset.saturating_add(self.length)
+    }
+}
+
+impl Serialize for Manifest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Manifest {
+    /// No byte may be named twice, so a checkpoint never loads more than is stored.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let manifest = Self::deserialize(deserializer)?;
+        let mut sections: Vec<_> = manifest
+            .state_sections()
+            .chain(&manifest.receipts)
+            .collect();
+        if sections.iter().any(|section| section.length > MAX_SECTION) {
+            let why = format!("a section has at most {MAX_SECTION} bytes");
+            return Err(D::Error::custom(why));
+        }
+        sections.sort();
+        let overlap =
+            |pair: &[&Section]| pair[0].object == pair[1].object && pair[0].end() > pair[1].offset;
+        match sections.windows(2).any(overlap) {
+            true => Err(D::Error::custom("its sections overlap")),
+            false => Ok(manifest),
+        }
+    }
 }
 
 impl Manifest {

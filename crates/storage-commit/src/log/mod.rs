@@ -8,16 +8,20 @@ mod head;
 mod history;
 mod layers;
 mod layout;
+mod listing;
 mod manifest;
 mod publish;
 mod receipts;
 mod restore;
+mod root;
 mod schedule;
 mod store;
 mod time_travel;
+mod verify;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use catch_up::Known;
 pub use expire::Expired;
@@ -43,6 +47,8 @@ pub struct Log<S: State>(Arc<Inner<S>>);
 
 struct Inner<S: State> {
     store: Store<S>,
+    /// Whether the store has been seen to refuse a create-only write.
+    is_proved: AtomicBool,
     id_window: u64,
     known: Mutex<Known<S>>,
     receipts: SharedReceipts,
@@ -52,16 +58,20 @@ struct Inner<S: State> {
 impl<S: State> Log<S> {
     /// Reads the log of the folder `location`. If there is none, the first commit creates it.
     ///
-    /// A store without atomic create-only writes is `Unsupported`. `commit.log.*` comes from the
-    /// handle's properties.
+    /// A store without atomic create-only writes is `Unsupported`: here if it says so, and at the
+    /// first commit if it only ignores the condition. Opening writes nothing. `commit.log.*` comes
+    /// from the handle's properties.
+    ///
+    /// Once the log has been deleted, calls are `NotFound`, even if another takes its place.
     pub async fn open(storage: &Storage, location: impl IntoLocation) -> Result<Self> {
-        let root = location.to_location()?.to_prefix();
+        let table = location.to_location()?.to_prefix();
         let needed = [Capability::AtomicWrite, Capability::CreateIfAbsent];
-        require(storage, &root, "a version log", &needed)?;
-        let properties = storage.properties(&root)?;
+        require(storage, &table, "a version log", &needed)?;
+        let properties = storage.properties(&table)?;
         let interval = count(&properties, &keys::CHECKPOINT_INTERVAL, 20)?;
         let log = Inner {
-            store: Store::new(storage, &root)?,
+            store: Store::new(storage, &table)?,
+            is_proved: AtomicBool::new(false),
             id_window: count(&properties, &keys::ID_WINDOW, 10_000)?,
             known: Mutex::new(Known::new()),
             receipts: SharedReceipts::default(),
@@ -73,7 +83,7 @@ impl<S: State> Log<S> {
 
     /// The table's folder.
     pub fn location(&self) -> &Location {
-        &self.0.store.layout.root
+        &self.0.store.layout().table
     }
 
     /// Makes sure that the latest version has a checkpoint. Commits do this in the background.

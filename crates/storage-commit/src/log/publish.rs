@@ -1,12 +1,14 @@
 //! The log as a publisher.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use futures::future;
 use storage_io::{Error, ErrorKind, Result, async_trait};
 
 use super::store::Store;
-use super::{Log, LogHead};
-use crate::conditional::failed_publication;
+use super::{Inner, Log, LogHead};
+use crate::conditional::{failed_publication, not_published};
 use crate::{CommitId, Entry, Freshness, Publication, Publisher, Receipt, Snapshot, State};
 
 #[async_trait]
@@ -35,6 +37,10 @@ impl<S: State> Publisher for Log<S> {
     }
 
     async fn receipt(&self, head: &Self::Head, version: u64) -> Result<Option<Receipt>> {
+        // Settling acknowledges an entry, so it needs the same proof as a write that was answered.
+        if let Some(entry) = head.recent.get(&version) {
+            self.0.verify(head, entry).await?;
+        }
         self.0.receipt(head, version).await
     }
 
@@ -48,29 +54,58 @@ impl<S: State> Publisher for Log<S> {
         entry: &Arc<Entry<S::Change>>,
         next: &Snapshot<S>,
     ) -> Publication {
-        let store = &self.0.store;
-        let at = store.layout.entry(entry.version);
+        let (log, store) = (&self.0, &self.0.store);
         let sealed = match Store::<S>::ENTRY.seal(entry) {
             Ok(sealed) => sealed,
-            Err(error) => return Publication::Failed(error.at(&at)),
+            Err(error) => return Publication::Failed(error.at(self.location())),
         };
+        if let Err(error) = log.prepare(entry.version).await {
+            return not_published(error);
+        }
+        let at = store.layout().entry(entry.version);
         if let Err(error) = store.storage.write(&at, sealed).if_absent().await {
             return failed_publication(error);
         }
-        // The version may have been free only because it had expired. Or the entry is real, and
-        // expired while the reply was on its way: the receipts tell which.
-        match store.boundary().await {
-            Ok(boundary) if boundary <= entry.version => {}
-            Ok(boundary) => {
-                let why = format!("it was written behind the boundary at version {boundary}");
-                return Publication::Unknown(Error::new(ErrorKind::Unsettled, why).at(&at));
-            }
-            Err(error) => return Publication::Unknown(error),
-        }
         let mut head = head.clone();
         head.push(entry.clone(), next.clone());
-        self.0.known.lock().confirm(&mut head);
-        self.0.checkpoint_if_due(entry.version).await;
+        if let Err(refusal) = log.verify(&head, entry).await {
+            if !log.is_stray(entry, &refusal).await.unwrap_or(false) {
+                return Publication::Unknown(refusal);
+            }
+            if let Err(error) = store.storage.delete(&at).await {
+                tracing::warn!(%error, "could not delete an entry that is no part of the log");
+            }
+            return Publication::Failed(refusal);
+        }
+        // The version may have been free only because it had expired. Or the entry is real, and
+        // expired while the reply was on its way: the receipts tell which.
+        let boundary = store.known_boundary();
+        if boundary > entry.version {
+            let why = format!("it was written behind the boundary at version {boundary}");
+            return Publication::Unknown(Error::new(ErrorKind::Unsettled, why).at(&at));
+        }
+        log.known.lock().confirm(&mut head);
+        log.checkpoint_if_due(entry.version).await;
         Publication::Landed
+    }
+}
+
+impl<S: State> Inner<S> {
+    /// What must come before the entry of `version`. For a warm commit that is nothing.
+    async fn prepare(&self, version: u64) -> Result<()> {
+        future::try_join(self.prove_create_only(), self.store.find_log()).await?;
+        if version == 1 {
+            self.store.create_log().await?;
+        }
+        Ok(())
+    }
+
+    /// Each process proves it anew, as its way to the store may pass a proxy of its own.
+    async fn prove_create_only(&self) -> Result<()> {
+        if !self.is_proved.load(Ordering::Relaxed) {
+            self.store.probe().create_only().await?;
+            self.is_proved.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 }

@@ -21,7 +21,7 @@ impl<S: State> Inner<S> {
         let sections = self.store.sections(sections).await?;
         let size = total_length(manifest.state_sections());
         let state = compute(size, move || decode::<S>(&sections)).await;
-        let state = state.map_err(|error| error.at(&self.store.layout.checkpoints))?;
+        let state = state.map_err(|error| error.at(&self.store.layout().checkpoints))?;
         Ok(Snapshot::new(manifest.version, manifest.entry, state))
     }
 

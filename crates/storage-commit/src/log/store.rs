@@ -2,31 +2,43 @@
 
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use storage_io::{
     Capabilities, Capability, Error, ErrorKind, Location, Operation, Result, Storage, Version,
 };
 
 use super::layout::{self, CheckpointName, Layout};
 use super::manifest::{Manifest, Section};
+use crate::conditional::deleted;
 use crate::envelope::{Envelope, corrupt};
+use crate::probe::Probe;
 use crate::{Entry, State};
 
 /// How many reads one operation has in flight.
 pub(super) const PARALLEL_READS: usize = 32;
 
-/// The largest section, and so the largest state.
-pub(super) const MAX_SECTION: u64 = 4 << 30;
-
 /// A manifest, and the version of the object that held it.
 pub(super) type Versioned = (Manifest, Option<Version>);
 
+/// The versions that two objects had when they were last read.
+#[derive(Clone, Default)]
+pub(super) struct Seen {
+    pub(super) root: Option<Version>,
+    pub(super) boundary: Option<Version>,
+}
+
 pub(super) struct Store<S> {
     pub(super) storage: Storage,
-    pub(super) layout: Layout,
+    /// Where a log of format 1 would be.
+    pub(super) format_1: Layout,
+    /// Where the log is, once there is one.
+    pub(super) found: OnceLock<Layout>,
+    pub(super) seen: Mutex<Seen>,
     capabilities: Capabilities,
     highest_boundary: AtomicU64,
     state: PhantomData<fn() -> S>,
@@ -34,11 +46,13 @@ pub(super) struct Store<S> {
 
 impl<S: State> Store<S> {
     pub(super) const ENTRY: Envelope = Envelope {
+        format: 1,
         kind: "entry",
         state: S::NAME,
         max_size: 64 << 20,
     };
     pub(super) const CHECKPOINT: Envelope = Envelope {
+        format: 1,
         kind: "checkpoint",
         state: S::NAME,
         max_size: 16 << 10,
@@ -48,14 +62,29 @@ impl<S: State> Store<S> {
         ..Self::CHECKPOINT
     };
 
-    pub(super) fn new(storage: &Storage, root: &Location) -> Result<Self> {
+    pub(super) fn new(storage: &Storage, table: &Location) -> Result<Self> {
         Ok(Self {
             storage: storage.clone(),
-            layout: Layout::new(root),
-            capabilities: storage.capabilities(root)?,
+            format_1: Layout::new(table, None),
+            found: OnceLock::new(),
+            seen: Mutex::default(),
+            capabilities: storage.capabilities(table)?,
             highest_boundary: AtomicU64::new(0),
             state: PhantomData,
         })
+    }
+
+    pub(super) fn is_found(&self) -> bool {
+        self.found.get().is_some()
+    }
+
+    pub(super) fn layout(&self) -> &Layout {
+        self.found.get().unwrap_or(&self.format_1)
+    }
+
+    pub(super) fn probe(&self) -> Probe<'_> {
+        let (storage, at) = (&self.storage, &self.format_1.probe);
+        Probe { storage, at }
     }
 
     pub(super) fn can(&self, capability: Capability) -> bool {
@@ -63,7 +92,7 @@ impl<S: State> Store<S> {
     }
 
     pub(super) async fn entry(&self, version: u64) -> Result<Option<Entry<S::Change>>> {
-        let at = self.layout.entry(version);
+        let at = self.layout().entry(version);
         let Some((entry, _)) = Self::ENTRY.read::<Entry<_>>(&self.storage, &at).await? else {
             return Ok(None);
         };
@@ -100,55 +129,48 @@ impl<S: State> Store<S> {
         let error = corrupt(format!("the entry of version {version} {what}"));
         error
             .during(Operation::Read)
-            .at(&self.layout.entry(version))
+            .at(&self.layout().entry(version))
     }
 
-    /// The highest version past `after` that a listing shows, or else `after`. The search ends at
-    /// the first empty folder beyond that of the next version.
-    pub(super) async fn last_listed(&self, after: u64) -> Result<u64> {
-        let mut last = after;
-        let mut shard = layout::shard_of(after.saturating_add(1));
-        while self.can(Capability::List) {
-            let (here, beyond) = (self.last_in(shard, after), self.last_in(shard + 1, after));
-            let (here, beyond) = future::try_join(here, beyond).await?;
-            last = beyond.or(here).unwrap_or(last);
-            if beyond.is_none() {
-                break;
-            }
-            shard += 2;
+    /// The boundary's object. It holds the whole checkpoint of the oldest version that has not
+    /// expired, if any has.
+    pub(super) async fn boundary_object(
+        &self,
+    ) -> Result<Option<(Option<Manifest>, Option<Version>)>> {
+        let (known, layout) = (self.known_boundary(), self.layout());
+        let at = &layout.boundary;
+        let found = Self::BOUNDARY
+            .read::<Option<Manifest>>(&self.storage, at)
+            .await;
+        // A deleted log has none. In format 1, its successor's copy of the root takes its place.
+        match &found {
+            Ok(None) if layout.id.is_some() => self.check_root().await?,
+            Ok(None) if known > 0 => return Err(deleted(&layout.table)),
+            Err(error) if error.kind() == ErrorKind::Unsupported => self.check_root().await?,
+            _ => {}
         }
-        Ok(last)
-    }
-
-    async fn last_in(&self, shard: u64, after: u64) -> Result<Option<u64>> {
-        let listing = self.storage.list(self.layout.shard(shard)).recursive();
-        let rows = listing.start_after(layout::entry_name(after)).await?;
-        let versions = rows
-            .iter()
-            .filter_map(|row| layout::listed_version(&row.location));
-        Ok(versions
-            .filter(|&version| layout::shard_of(version) == shard)
-            .max())
-    }
-
-    /// The whole checkpoint of the oldest version that has not expired, if any has.
-    pub(super) async fn read_boundary(&self) -> Result<Option<Versioned>> {
-        let (known, at) = (self.known_boundary(), &self.layout.boundary);
-        let found: Option<Versioned> = Self::BOUNDARY.read(&self.storage, at).await?;
-        let version = found.as_ref().map_or(0, |(manifest, _)| manifest.version);
+        let found = found?;
+        let manifest = found.as_ref().and_then(|(manifest, _)| manifest.as_ref());
+        let version = manifest.map_or(0, |manifest| manifest.version);
         if version < known {
             let why = format!("the boundary was at version {known}, and was deleted or put back");
             return Err(corrupt(why).at(at));
         }
         self.note_boundary(version);
+        self.seen.lock().boundary = found.as_ref().and_then(|(_, version)| version.clone());
         Ok(found)
+    }
+
+    pub(super) async fn read_boundary(&self) -> Result<Option<Manifest>> {
+        let found = self.boundary_object().await?;
+        Ok(found.and_then(|(manifest, _)| manifest))
     }
 
     /// Reads the boundary. The entries from it on have never been deleted, so one that was read
     /// or created before this call is the real one if its version is not lower.
     pub(super) async fn boundary(&self) -> Result<u64> {
         let found = self.read_boundary().await?;
-        Ok(found.map_or(0, |(manifest, _)| manifest.version))
+        Ok(found.map_or(0, |manifest| manifest.version))
     }
 
     pub(super) fn known_boundary(&self) -> u64 {
@@ -161,7 +183,7 @@ impl<S: State> Store<S> {
 
     /// What `latest-checkpoint` holds.
     pub(super) async fn published_checkpoint(&self) -> Result<Option<Versioned>> {
-        let at = &self.layout.latest_checkpoint;
+        let at = &self.layout().latest_checkpoint;
         Self::CHECKPOINT.read(&self.storage, at).await
     }
 
@@ -173,7 +195,7 @@ impl<S: State> Store<S> {
         if published.as_ref().map_or(0, |m| m.version) >= self.known_boundary() {
             return Ok(published);
         }
-        Ok(self.read_boundary().await?.map(|(manifest, _)| manifest))
+        self.read_boundary().await
     }
 
     pub(super) async fn latest_checkpoint(&self) -> Result<Option<Manifest>> {
@@ -187,7 +209,7 @@ impl<S: State> Store<S> {
         if !self.can(Capability::List) {
             return Ok(Vec::new());
         }
-        let rows = self.storage.list(&self.layout.checkpoints).await?;
+        let rows = self.storage.list(&self.layout().checkpoints).await?;
         let names = rows
             .iter()
             .map(|row| layout::listed_checkpoint(&row.location));
@@ -196,7 +218,7 @@ impl<S: State> Store<S> {
 
     /// The manifest in the last two lines of a checkpoint's object.
     pub(super) async fn manifest(&self, name: CheckpointName) -> Result<Manifest> {
-        let at = self.layout.checkpoint(name);
+        let at = self.layout().checkpoint(name);
         let tail = self
             .storage
             .read(&at)
@@ -213,13 +235,14 @@ impl<S: State> Store<S> {
 
     /// `NotFound` if its object is gone, as it may be after an expiry.
     pub(super) async fn section(&self, section: Section) -> Result<Bytes> {
-        let at = self.layout.checkpoint(section.object);
+        let at = self.layout().checkpoint(section.object);
         let damaged = || corrupt("the checkpoint is damaged: its checksum does not match").at(&at);
-        let end = section.offset.checked_add(section.length);
-        let end = end
-            .filter(|_| section.length <= MAX_SECTION)
-            .ok_or_else(damaged)?;
-        match self.storage.read(&at).range(section.offset..end).await {
+        match self
+            .storage
+            .read(&at)
+            .range(section.offset..section.end())
+            .await
+        {
             Ok(bytes) if crc32c::crc32c(&bytes) == section.crc32c => Ok(bytes),
             Err(error) if error.kind() != ErrorKind::RangeNotSatisfiable => Err(error),
             _ => Err(damaged()),

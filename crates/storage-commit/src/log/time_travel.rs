@@ -25,7 +25,7 @@ impl<S: State> Inner<S> {
                 "there is no version {version}; the latest is {}",
                 head.version()
             );
-            return Err(Error::new(ErrorKind::NotFound, why).at(&self.store.layout.root));
+            return Err(Error::new(ErrorKind::NotFound, why).at(&self.store.layout().table));
         }
         for _ in 0..MAX_RESTARTS {
             if version < self.store.known_boundary() {
@@ -56,11 +56,7 @@ impl<S: State> Inner<S> {
                 other => return other.map(Some),
             }
         }
-        let manifest = self
-            .store
-            .read_boundary()
-            .await?
-            .map(|(manifest, _)| manifest);
+        let manifest = self.store.read_boundary().await?;
         let boundary = manifest.as_ref().map_or(0, |manifest| manifest.version);
         if boundary > version {
             return Ok(None);

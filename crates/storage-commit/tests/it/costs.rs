@@ -37,16 +37,21 @@ async fn check_open(store: &Storage, writer: &Table) {
     let expected = writer.current();
     let mut allowed = 2 * serde_json::to_vec(expected.state()).unwrap().len() as u64;
     for version in expected.version() / 20 * 20 + 1..=expected.version() {
-        allowed += store.stat(entry_url(version)).await.unwrap().size;
+        allowed += store
+            .stat(urls(store).await.entry(version))
+            .await
+            .unwrap()
+            .size;
     }
-    // The manifest is all that does not shrink with the state.
+    // The root and the manifests are all that does not shrink with the state.
     let manifest = store
-        .stat(format!("{TABLE}/_log/latest-checkpoint.jsonl"))
+        .stat(urls(store).await.manifest("latest-checkpoint"))
         .await
         .unwrap();
     assert!(manifest.size < 4096);
     if expected.state().len() < 100 {
-        allowed += manifest.size;
+        let boundary = store.stat(urls(store).await.manifest("boundary")).await;
+        allowed += manifest.size + boundary.unwrap().size + store.stat(ROOT).await.unwrap().size;
     }
 
     let link = Link::new(0);
@@ -156,7 +161,8 @@ async fn bytes_written_do_not_grow_in_step_with_the_table() {
 #[tokio::test(start_paused = true)]
 async fn a_commit_never_waits_for_a_checkpoint_on_a_warm_log() {
     let table = open(&Link::new(LATENCY_MS).to(&private_store())).await;
-    for n in 0..100 {
+    append_one(&table, 0).await;
+    for n in 1..100 {
         let start = tokio::time::Instant::now();
         append_one(&table, n).await;
         assert_eq!(start.elapsed().as_millis() as u64, 2 * LATENCY_MS);

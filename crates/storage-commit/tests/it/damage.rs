@@ -27,7 +27,7 @@ async fn edit(store: &Storage, url: &str, change: impl FnOnce(String) -> String)
 #[tokio::test]
 async fn an_entry_that_is_cut_or_changed_anywhere_is_refused() {
     let store = log_of(3).await;
-    let url = entry_url(2);
+    let url = urls(&store).await.entry(2);
     let good = store.read(&url).await.unwrap();
     for at in 0..good.len() {
         let mut flipped = good.to_vec();
@@ -49,7 +49,10 @@ async fn an_entry_from_elsewhere_is_refused() {
     let (store, other) = (log_of(3).await, log_of(3).await);
     for (from, why) in [(2, "does not follow"), (3, "holds another version")] {
         store
-            .write(entry_url(2), other.read(entry_url(from)).await.unwrap())
+            .write(
+                urls(&store).await.entry(2),
+                other.read(urls(&other).await.entry(from)).await.unwrap(),
+            )
             .await
             .unwrap();
         let error = refusal(&store).await;
@@ -68,9 +71,14 @@ async fn a_missing_entry_is_never_taken_for_the_end() {
     for (store, gap) in [
         (log_of(5).await, 1..2),
         (log_of(39).await, 21..39),
-        (sparse, 90..190),
+        (sparse.clone(), 90..190),
+        (sparse, 2..204),
     ] {
-        store.delete_many(gap.clone().map(entry_url)).await.unwrap();
+        let urls = urls(&store).await;
+        store
+            .delete_many(gap.clone().map(|version| urls.entry(version)))
+            .await
+            .unwrap();
         let error = refusal(&store).await;
         assert_eq!(error.kind(), ErrorKind::Corrupt);
         assert!(
@@ -87,7 +95,7 @@ async fn a_warm_reader_and_the_history_notice_a_missing_entry_too() {
     let store = log_of(1).await;
     let warm = open(&store).await;
     grow(&open(&store).await, 24).await;
-    store.delete(entry_url(2)).await.unwrap();
+    store.delete(urls(&store).await.entry(2)).await.unwrap();
     assert_eq!(warm.latest().await.unwrap_err().kind(), ErrorKind::Corrupt);
 
     let table = open(&store).await;
@@ -101,19 +109,27 @@ async fn a_warm_reader_and_the_history_notice_a_missing_entry_too() {
 
 #[tokio::test]
 async fn a_newer_format_asks_for_an_upgrade() {
-    for name in [
-        "boundary.jsonl",
-        "latest-checkpoint.jsonl",
-        &entry_url(4)[TABLE.len() + 6..],
-    ] {
+    for object in 0..4 {
         let store = log_of(4).await;
         open(&store).await.log().expire(3).await.unwrap();
-        let url = format!("{TABLE}/_log/{name}");
-        store.write(&url, "{\"format\":2}\nanything").await.unwrap();
+        let urls = urls(&store).await;
+        let manifests = ["boundary", "latest-checkpoint"].map(|name| urls.manifest(name));
+        let url = [ROOT, &manifests[0], &manifests[1], &urls.entry(4)][object].to_owned();
+        store.write(&url, "{\"format\":3}\nanything").await.unwrap();
         let error = refusal(&store).await;
         assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert!(error.message().contains("format 2"), "{error}");
+        assert!(error.message().contains("format 3"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_log_that_has_lost_its_root_is_not_taken_for_empty() {
+    let store = log_of(3).await;
+    store.delete(ROOT).await.unwrap();
+    assert_eq!(refusal(&store).await.kind(), ErrorKind::Corrupt);
+    let copy = format!("{TABLE}/_log/boundary.jsonl");
+    store.copy(copy, ROOT).await.unwrap();
+    assert_eq!(stored_paths(&store).await.len(), 3);
 }
 
 #[tokio::test]
@@ -131,7 +147,7 @@ async fn a_log_of_another_state_is_refused() {
 async fn a_damaged_or_missing_checkpoint_is_an_error_until_its_pointer_is_deleted() {
     let store = log_of(25).await;
     let listed = store
-        .list(format!("{TABLE}/_log/checkpoints"))
+        .list(urls(&store).await.folder("checkpoints"))
         .await
         .unwrap();
     let url = listed[0].location.to_string();
@@ -141,7 +157,7 @@ async fn a_damaged_or_missing_checkpoint_is_an_error_until_its_pointer_is_delete
     assert_eq!(refusal(&store).await.kind(), ErrorKind::Corrupt);
 
     store
-        .delete(format!("{TABLE}/_log/latest-checkpoint.jsonl"))
+        .delete(urls(&store).await.manifest("latest-checkpoint"))
         .await
         .unwrap();
     assert_eq!(stored_paths(&store).await.len(), 25);
@@ -152,7 +168,7 @@ async fn after_expiry_the_boundary_stands_in_for_the_latest_checkpoint() {
     let store = log_of(50).await;
     open(&store).await.log().expire(30).await.unwrap();
     store
-        .delete(format!("{TABLE}/_log/latest-checkpoint.jsonl"))
+        .delete(urls(&store).await.manifest("latest-checkpoint"))
         .await
         .unwrap();
     grow(&open(&store).await, 15).await;
@@ -165,7 +181,7 @@ async fn a_deleted_boundary_is_noticed() {
     let table = open(&store).await;
     table.log().expire(4).await.unwrap();
     store
-        .delete(format!("{TABLE}/_log/boundary.jsonl"))
+        .delete(urls(&store).await.manifest("boundary"))
         .await
         .unwrap();
     assert_eq!(table.latest().await.unwrap_err().kind(), ErrorKind::Corrupt);
@@ -175,7 +191,7 @@ async fn a_deleted_boundary_is_noticed() {
 async fn an_oversized_entry_is_refused() {
     let store = log_of(1).await;
     store
-        .write(entry_url(2), vec![0; (64 << 20) + 1])
+        .write(urls(&store).await.entry(2), vec![0; (64 << 20) + 1])
         .await
         .unwrap();
     assert_eq!(refusal(&store).await.kind(), ErrorKind::TooLarge);

@@ -36,10 +36,10 @@ async fn expiry_deletes_what_is_older_and_keeps_the_rest_readable() {
     let expired = table.log().expire(215).await.unwrap();
     assert_eq!(expired.boundary, 215);
     assert_eq!(count(&store, "entries").await, 116);
-    // Expiry adds the boundary and its checkpoint.
+    // Expiry adds the boundary's checkpoint.
     assert_eq!(
         count(&store, "").await,
-        before + 2 - expired.deleted as usize
+        before + 1 - expired.deleted as usize
     );
 
     let reader = open(&store).await;
@@ -89,7 +89,7 @@ async fn a_stalled_writer_that_recreates_an_expired_version_commits_again() {
     let (stalled, faults) = faulty(&store).await;
     faults.script(on_entry_write(Fault::Delay).delay(Duration::from_secs(20)));
     let (done, ()) = tokio::join!(stalled.commit(adding("mine")), overtake(&store, 5));
-    assert!(store.exists(entry_url(1)).await.unwrap());
+    assert!(store.exists(urls(&store).await.entry(1)).await.unwrap());
     assert_eq!(done.unwrap().version, 6);
     assert!(stored_paths(&store).await.contains(&"mine".into()));
 
@@ -99,15 +99,17 @@ async fn a_stalled_writer_that_recreates_an_expired_version_commits_again() {
 #[tokio::test(start_paused = true)]
 async fn a_commit_that_expired_before_its_writer_looked_is_still_acknowledged_once() {
     let store = private_store();
+    grow(&open(&store).await, 1).await;
     let (stalled, faults) = faulty(&store).await;
     faults.script(
         Script::new(Fault::Delay)
-            .key_contains("boundary")
+            .on(Call::List)
+            .key_contains("_log/")
             .delay(Duration::from_secs(20)),
     );
     let (done, ()) = tokio::join!(stalled.commit(adding("mine")), overtake(&store, 5));
-    assert_eq!(done.unwrap().version, 1);
-    assert_eq!(open(&store).await.current().version(), 6);
+    assert_eq!(done.unwrap().version, 2);
+    assert_eq!(open(&store).await.current().version(), 7);
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,12 +134,12 @@ async fn a_writer_that_was_idle_looks_before_it_writes() {
 #[tokio::test(start_paused = true)]
 async fn a_stale_reader_is_not_fooled_by_a_recreated_version() {
     let store = private_store();
+    let (crashing, faults) = warm(&store).await;
     let (reader, watcher) = (open(&store).await, open(&store).await);
-    let (crashing, faults) = faulty(&store).await;
-    overtake(&store, 5).await;
+    overtake(&store, 4).await;
     faults.script(unreadable());
     unknown(crashing.commit(adding("ghost")).await);
-    assert!(store.exists(entry_url(1)).await.unwrap());
+    assert!(store.exists(urls(&store).await.entry(2)).await.unwrap());
 
     assert_eq!(
         paths(&reader.latest().await.unwrap()),
@@ -145,7 +147,7 @@ async fn a_stale_reader_is_not_fooled_by_a_recreated_version() {
     );
     let seen: Vec<_> = watcher
         .log()
-        .watch(0, Duration::from_secs(1))
+        .watch(1, Duration::from_secs(1))
         .collect()
         .await;
     assert!(matches!(&seen[..], [Err(error)] if error.kind() == ErrorKind::NotFound));

@@ -1,9 +1,13 @@
 //! What most tests start from.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use storage_commit::{CommitError, Conflict, FileSet, PendingCommit, Snapshot, Table, Transaction};
-use storage_io::{Effect, ErrorKind, Layer, Storage, classify};
+use storage_io::{
+    Backend, Condition, Effect, ErrorKind, Layer, Location, Payload, Storage, Version,
+    WriteRequest, async_trait, classify,
+};
 use storage_testkit::{Call, Fault, Faults, Script};
 
 pub(crate) use crate::link::{Link, TABLE, private_store};
@@ -30,6 +34,13 @@ pub(crate) async fn faulty(storage: &Storage) -> (Table, Faults) {
     (open(&through(&storage, faults.clone())).await, faults)
 }
 
+/// Like [`faulty`], once the table has version 1, so that its next commit is a warm one.
+pub(crate) async fn warm(storage: &Storage) -> (Table, Faults) {
+    let (table, faults) = faulty(storage).await;
+    grow(&table, 1).await;
+    (table, faults)
+}
+
 pub(crate) fn on_entry_write(fault: Fault) -> Script {
     Script::new(fault).on(Call::Write).key_contains("entries/")
 }
@@ -38,6 +49,7 @@ pub(crate) fn unreadable() -> Script {
     Script::new(Fault::FailBefore)
         .on(Call::Read)
         .on(Call::Stat)
+        .on(Call::List)
         .always()
 }
 
@@ -67,11 +79,84 @@ pub(crate) async fn stored_paths(storage: &Storage) -> Vec<String> {
     paths(&open(storage).await.current())
 }
 
-pub(crate) fn entry_url(version: u64) -> String {
-    format!(
-        "{TABLE}/_log/entries/{:018}/{version:020}.jsonl",
-        version / 100
-    )
+/// The places of the log that is in the store now.
+pub(crate) struct Urls(Option<String>);
+
+pub(crate) const ROOT: &str = "mem://lake/t/_log/root.jsonl";
+
+pub(crate) async fn urls(store: &Storage) -> Urls {
+    let root = store.read(ROOT).await.ok();
+    Urls(root.map(|root| {
+        let body = root.split(|&byte| byte == b'\n').nth(1).unwrap();
+        let body: serde_json::Value = serde_json::from_slice(body).unwrap();
+        body["id"].as_str().unwrap().to_owned()
+    }))
+}
+
+impl Urls {
+    /// The folder `entries` or `checkpoints`.
+    pub(crate) fn folder(&self, name: &str) -> String {
+        match &self.0 {
+            Some(id) => format!("{TABLE}/_log/{name}/{id}"),
+            None => format!("{TABLE}/_log/{name}"),
+        }
+    }
+
+    pub(crate) fn entry(&self, version: u64) -> String {
+        let (entries, shard) = (self.folder("entries"), version / 100);
+        format!("{entries}/{shard:018}/{version:020}.jsonl")
+    }
+
+    /// The object `boundary` or `latest-checkpoint`.
+    pub(crate) fn manifest(&self, name: &str) -> String {
+        match &self.0 {
+            Some(id) => format!("{TABLE}/_log/manifests/{id}/{name}.jsonl"),
+            None => format!("{TABLE}/_log/{name}.jsonl"),
+        }
+    }
+}
+
+/// A store whose table has one version, in the given format.
+pub(crate) async fn one_version(format: u8) -> Storage {
+    let store = private_store();
+    grow(&open(&store).await, 1).await;
+    if format == 1 {
+        let first = store.read(urls(&store).await.entry(1)).await.unwrap();
+        store.delete_prefix(TABLE).await.unwrap();
+        store.write(Urls(None).entry(1), first).await.unwrap();
+    }
+    store
+}
+
+/// Changes the condition of each write, as a careless store would.
+#[derive(Debug)]
+pub(crate) enum Careless {
+    IgnoresCreateOnly,
+    IgnoresSwap,
+    SwapCreates,
+}
+
+#[async_trait]
+impl Layer for Careless {
+    async fn write(
+        &self,
+        next: &Arc<dyn Backend>,
+        at: &Location,
+        data: Payload,
+        request: &WriteRequest,
+    ) -> storage_io::Result<Option<Version>> {
+        let mut request = request.clone();
+        let is_ignored = match (self, &request.condition) {
+            (Self::IgnoresCreateOnly, Condition::IfAbsent) => true,
+            (Self::IgnoresSwap, Condition::IfVersion(_)) => true,
+            (Self::SwapCreates, Condition::IfVersion(_)) => next.stat(at).await.is_err(),
+            _ => false,
+        };
+        if is_ignored {
+            request.condition = Condition::None;
+        }
+        next.write(at, data, &request).await
+    }
 }
 
 #[track_caller]

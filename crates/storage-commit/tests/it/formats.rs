@@ -1,4 +1,4 @@
-//! The stored formats, against `tests/golden`. Those files were written by format 1 and never
+//! The stored formats, against `tests/golden`. Those files never
 //! change: a new format gets new ones beside them.
 
 use std::collections::BTreeMap;
@@ -60,12 +60,12 @@ async fn written_now() -> Objects {
     objects
 }
 
-fn golden_folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/v1")
+fn golden_folder(format: u8) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/golden/v{format}"))
 }
 
-async fn golden() -> Objects {
-    let (mut objects, folder) = (Objects::new(), golden_folder());
+async fn golden(format: u8) -> Objects {
+    let (mut objects, folder) = (Objects::new(), golden_folder(format));
     for row in Storage::new().list(&folder).recursive().await.unwrap() {
         let path = row.location.to_path().unwrap();
         let key = path
@@ -104,13 +104,28 @@ async fn what_is_written_matches_the_golden_files() {
             .map(|(key, text)| (blanked(key), blanked(text)))
             .collect()
     };
-    assert_eq!(blank(written_now().await), blank(golden().await));
+    assert_eq!(blank(written_now().await), blank(golden(2).await));
+}
+
+#[tokio::test]
+async fn generate() {
+    for (key, text) in written_now().await {
+        Storage::new()
+            .write(golden_folder(2).join(key), text)
+            .await
+            .unwrap();
+    }
 }
 
 #[tokio::test]
 async fn the_golden_files_are_read_and_built_on() {
+    read_and_build_on(1).await;
+    read_and_build_on(2).await;
+}
+
+async fn read_and_build_on(format: u8) {
     let store = private_store();
-    for (key, text) in golden().await {
+    for (key, text) in golden(format).await {
         store.write(format!("{TABLE}/{key}"), text).await.unwrap();
     }
     let table = Table::open_existing(&store, TABLE).await.unwrap();
@@ -146,6 +161,11 @@ async fn the_golden_files_are_read_and_built_on() {
         1
     );
     assert_eq!(table.commit(adding("x")).await.unwrap().version, 9);
+    grow(&table, 40).await;
+    table.log().expire(30).await.unwrap();
+    assert_eq!(stored_paths(&store).await.len(), 44);
+    // A log keeps its format, so that earlier releases can go on using it.
+    assert_eq!(store.exists(ROOT).await.unwrap(), format == 2);
 
     let pointer = Pointer::<FileSet>::open(&store, POINTER).await.unwrap();
     assert_eq!(pointer.current().state(), snapshot.state());

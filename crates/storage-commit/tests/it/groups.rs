@@ -6,14 +6,21 @@ use futures::FutureExt;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use storage_commit::{
-    Action, Clash, CommitError, Engine, FileChange, FileSet, Log, State, Transaction,
+    Action, Clash, CommitError, Engine, FileChange, FileSet, Log, State, Table, Transaction,
 };
-use storage_io::ErrorKind;
+use storage_io::{ErrorKind, Storage};
 use storage_testkit::{Call, Fault, Faults, Script};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::{sleep, timeout};
 
 use crate::fixtures::*;
+
+/// A table with an empty first version, so that the next commit is a warm one.
+async fn created(storage: &Storage) -> Table {
+    let table = open(storage).await;
+    table.commit(Transaction::blind()).await.unwrap();
+    table
+}
 
 /// Queues all of `group` before anything else runs, so that they share a write.
 async fn together<S: State>(
@@ -30,15 +37,16 @@ async fn together<S: State>(
 
 #[tokio::test(start_paused = true)]
 async fn waiting_transactions_share_one_write() {
-    let (table, faults) = faulty(&private_store()).await;
+    let (table, faults) = warm(&private_store()).await;
+    let writes = faults.calls(Call::Write);
     let outcomes = together(&table, (0..100).map(|n| adding(n.to_string()))).await;
     assert!(
         outcomes
             .into_iter()
-            .all(|outcome| outcome.unwrap().version == 1)
+            .all(|outcome| outcome.unwrap().version == 2)
     );
-    assert_eq!(faults.calls(Call::Write), 1);
-    assert_eq!(table.current().state().len(), 100);
+    assert_eq!(faults.calls(Call::Write), writes + 1);
+    assert_eq!(table.current().state().len(), 101);
 }
 
 struct Panics;
@@ -93,7 +101,7 @@ async fn a_conflict_with_a_member_that_did_not_land_is_no_conflict() {
 #[tokio::test(start_paused = true)]
 async fn a_cancelled_caller_cancels_only_what_was_not_sent() {
     let store = private_store();
-    let table = open(&Link::new(30).to(&store)).await;
+    let table = created(&Link::new(30).to(&store)).await;
     let (table, ms) = (&table, Duration::from_millis);
     let call = |path, start, patience| async move {
         sleep(ms(start)).await;
@@ -107,7 +115,7 @@ async fn a_cancelled_caller_cancels_only_what_was_not_sent() {
         call("patient", 10, 1000),
     );
     assert!(opener.is_err() && queued.is_err() && in_flight.is_err());
-    assert_eq!(patient.unwrap().unwrap().version, 2);
+    assert_eq!(patient.unwrap().unwrap().version, 3);
     assert_eq!(
         stored_paths(&store).await,
         ["in flight", "opener", "patient"]
@@ -177,7 +185,7 @@ fn runtime() -> Runtime {
 fn a_table_outlives_a_runtime_that_shut_down_in_the_middle_of_a_write() {
     let storage = Link::new(30).to(&private_store());
     let first = runtime();
-    let table = first.block_on(open(&storage));
+    let table = first.block_on(created(&storage));
     let mut commit = Box::pin(table.commit(adding("a")));
     assert!(
         first
@@ -187,8 +195,8 @@ fn a_table_outlives_a_runtime_that_shut_down_in_the_middle_of_a_write() {
     drop(first);
 
     runtime().block_on(async {
-        assert_eq!(unknown(commit.await).version, 1);
-        assert_eq!(table.commit(adding("b")).await.unwrap().version, 2);
+        assert_eq!(unknown(commit.await).version, 2);
+        assert_eq!(table.commit(adding("b")).await.unwrap().version, 3);
     });
 }
 
@@ -224,7 +232,7 @@ fn start_on(runtime: &Runtime, ms: u64, work: impl Future) {
 #[test]
 fn a_write_left_on_an_idle_runtime_holds_up_no_other() {
     let (store, idle) = (private_store(), runtime());
-    let table = idle.block_on(open(&Link::new(30).to(&store)));
+    let table = idle.block_on(created(&Link::new(30).to(&store)));
     start_on(&idle, 5, table.commit(adding("abandoned")));
 
     runtime().block_on(async {
@@ -235,16 +243,16 @@ fn a_write_left_on_an_idle_runtime_holds_up_no_other() {
     // Waking up, the idle runtime must not resume the write.
     idle.block_on(async {
         sleep(Duration::from_secs(60)).await;
-        assert_eq!(table.commit(adding("c")).await.unwrap().version, 2);
+        assert_eq!(table.commit(adding("c")).await.unwrap().version, 3);
     });
 }
 
 #[test]
 fn members_of_a_group_on_an_idle_runtime_land_exactly_once() {
     // Before the write arrives, and after it has landed but before it is acknowledged.
-    for (ms, version) in [(5, 2), (45, 1)] {
+    for (ms, version) in [(5, 3), (45, 2)] {
         let (store, idle, live) = (private_store(), runtime(), runtime());
-        let table = idle.block_on(open(&Link::new(30).to(&store)));
+        let table = idle.block_on(created(&Link::new(30).to(&store)));
         let mut frozen = Box::pin(table.commit(adding("frozen")));
         let mut waiting = Box::pin(table.commit(adding("waiting")));
         for (runtime, commit) in [(&idle, &mut frozen), (&live, &mut waiting)] {
@@ -266,16 +274,17 @@ fn members_of_a_group_on_an_idle_runtime_land_exactly_once() {
 fn a_slow_write_on_a_live_runtime_is_left_alone() {
     let live = || Builder::new_current_thread().enable_time().build().unwrap();
     let (store, faults) = (private_store(), Faults::new(0));
-    let table = live().block_on(open(&through(&store, faults.clone())));
+    let table = live().block_on(created(&through(&store, faults.clone())));
+    let writes = faults.calls(Call::Write);
     faults.script(on_entry_write(Fault::Delay).delay(Duration::from_secs(3)));
     let mut slow = Box::pin(table.commit(adding("slow")));
     let first = live();
     start_on(&first, 1, &mut slow);
     std::thread::scope(|scope| {
         scope.spawn(|| live().block_on(table.commit(adding("queued"))).unwrap());
-        assert_eq!(first.block_on(slow).unwrap().version, 1);
+        assert_eq!(first.block_on(slow).unwrap().version, 2);
     });
-    assert_eq!(faults.calls(Call::Write), 2);
+    assert_eq!(faults.calls(Call::Write), writes + 2);
 }
 
 #[test]
@@ -298,4 +307,22 @@ fn a_lookup_left_on_an_idle_runtime_holds_up_no_keyed_commit() {
         let landed = timeout(Duration::from_secs(60), commit).await;
         assert_eq!(landed.unwrap().unwrap().version, 21);
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_waits_for_its_turn_keeps_its_deadline() {
+    let store = with(
+        &private_store(),
+        &[("commit.retry.total-timeout-ms", "3000")],
+    );
+    let (table, faults) = warm(&store).await;
+    faults.script(on_entry_write(Fault::Delay).delay(Duration::from_secs(20)));
+    let queued = async {
+        sleep(Duration::from_secs(1)).await;
+        timeout(Duration::from_secs(5), table.commit(adding("queued"))).await
+    };
+    let (slow, queued) = tokio::join!(table.commit(adding("slow")), queued);
+    slow.unwrap();
+    assert!(matches!(queued, Ok(Err(CommitError::OutOfRetries(_)))));
+    assert_eq!(stored_paths(&store).await, ["f1", "slow"]);
 }

@@ -94,7 +94,7 @@ async fn the_latest_version_is_found_whatever_the_listing_is_like() {
     let store = private_store();
     let table = open(&store).await;
     store
-        .write(format!("{}.bak", entry_url(7)), "no entry")
+        .write(format!("{}.bak", urls(&store).await.entry(7)), "no entry")
         .await
         .unwrap();
     for count in [1, 98, 1, 1, 110] {

@@ -1,5 +1,6 @@
 //! Everything that needs no server.
 
+mod conditions;
 mod costs;
 mod damage;
 mod expiry;
@@ -17,6 +18,7 @@ mod pointer;
 #[path = "../support/processes.rs"]
 mod processes;
 mod simulation;
+mod stale;
 #[path = "../support/workloads.rs"]
 mod workloads;
 

@@ -104,7 +104,7 @@ async fn a_bad_setting_is_named() {
             ("commit.retry.max-wait-ms", "8"),
         ],
         &[("commit.log.checkpoint-interval", "0")],
-        &[("commit.log.id-window", "99999999999")],
+        &[("commit.log.id-window", "10000001")],
     ] {
         let error = Table::open(&with(&private_store(), properties), TABLE)
             .await
@@ -117,55 +117,57 @@ async fn a_bad_setting_is_named() {
 #[tokio::test(start_paused = true)]
 async fn a_refused_write_is_final() {
     let (table, faults) = faulty(&private_store()).await;
-    faults.script(on_entry_write(Fault::FailBefore).kind(ErrorKind::PermissionDenied));
+    let refuse = on_entry_write(Fault::FailBefore).kind(ErrorKind::PermissionDenied);
+    faults.script(refuse.always());
     assert_eq!(
         failure(table.commit(adding("a")).await),
         ErrorKind::PermissionDenied
     );
-    assert_eq!(faults.calls(Call::Write), 1);
+    assert_eq!(faults.injected().len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_write_in_doubt_commits_once_whatever_became_of_it() {
     for fault in [Fault::FailBefore, Fault::FailAfter, Fault::ApplyLate] {
         let store = private_store();
-        let (table, faults) = faulty(&store).await;
+        let (table, faults) = warm(&store).await;
         faults.script(on_entry_write(fault));
         // With no mark to read back, only the id in the entry can tell.
         faults.script(Script::new(Fault::FailBefore).on(Call::Stat).always());
         let done = table.commit(adding("a")).await.unwrap();
         faults.drain().await;
-        assert_eq!((done.version, done.repeated), (1, false));
-        assert_eq!(open(&store).await.current().version(), 1);
+        assert_eq!((done.version, done.repeated), (2, false));
+        assert_eq!(open(&store).await.current().version(), 2);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_write_in_doubt_whose_version_went_to_another_is_retried() {
     let store = private_store();
-    let (table, faults) = faulty(&store).await;
+    let (table, faults) = warm(&store).await;
     grow(&open(&store).await, 1).await;
     faults.script(on_entry_write(Fault::ApplyLate));
     faults.script(Script::new(Fault::FailBefore).on(Call::Stat).always());
-    assert_eq!(table.commit(adding("a")).await.unwrap().version, 2);
+    assert_eq!(table.commit(adding("a")).await.unwrap().version, 3);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_reply_and_a_failed_read_back_is_unknown_and_settles_elsewhere() {
     let store = private_store();
-    let (table, faults) = faulty(&store).await;
+    let (table, faults) = warm(&store).await;
+    let writes = faults.calls(Call::Write);
     faults.script(on_entry_write(Fault::FailAfter));
     faults.script(unreadable());
     let printed = unknown(table.commit(adding("a")).await).to_string();
     assert_eq!(
         (faults.calls(Call::Write), faults.calls(Call::Delete)),
-        (1, 0)
+        (writes + 1, 0)
     );
 
     let elsewhere = open(&store).await;
     let status = elsewhere.settle(&printed.parse().unwrap()).await.unwrap();
-    assert!(matches!(status, CommitStatus::Committed(done) if done.version == 1));
-    assert_eq!(elsewhere.latest().await.unwrap().version(), 1);
+    assert!(matches!(status, CommitStatus::Committed(done) if done.version == 2));
+    assert_eq!(elsewhere.latest().await.unwrap().version(), 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -175,7 +177,7 @@ async fn status_checks_follow_their_settings() {
         ("commit.status-check.min-wait-ms", "2000"),
         ("commit.status-check.max-wait-ms", "2000"),
     ];
-    let (table, faults) = faulty(&with(&private_store(), &properties)).await;
+    let (table, faults) = warm(&with(&private_store(), &properties)).await;
     faults.script(unreadable());
     let start = Instant::now();
     // The write is answered, but the boundary cannot be read.
@@ -253,6 +255,8 @@ fn a_pending_commit_prints_and_parses() {
         serde_json::to_string(&pending).unwrap(),
         r#""job@night@12""#
     );
+    let later = "job@12@format=2".parse::<PendingCommit>().unwrap_err();
+    assert_eq!(later.kind(), ErrorKind::Unsupported);
     for bad in ["", "id", "@1", "id@0", "id@x", "id@-1"] {
         assert_eq!(
             bad.parse::<PendingCommit>().unwrap_err().kind(),

@@ -7,8 +7,8 @@ use storage_commit::{
     Snapshot,
 };
 use storage_io::{
-    Backend, Error, ErrorKind, Layer, Location, ReadReply, ReadRequest, Result, WriteId,
-    async_trait,
+    Backend, Error, ErrorKind, Layer, ListPage, ListRequest, Location, ReadReply, ReadRequest,
+    Result, WriteId, async_trait,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -35,6 +35,11 @@ impl Layer for HiddenBoundary {
             return Err(Error::new(ErrorKind::NotFound, ""));
         }
         next.read(at, request).await
+    }
+
+    /// The entries that follow a re-creation would give it away too.
+    async fn list(&self, _: &Arc<dyn Backend>, _: &Location, _: &ListRequest) -> Result<ListPage> {
+        Ok(ListPage::default())
     }
 }
 

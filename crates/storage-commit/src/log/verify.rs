@@ -1,0 +1,76 @@
+//! Whether an entry that could be created is part of the log. Its version may have been free only
+//! because the log was deleted, or because the real entry has expired or gone missing.
+
+use futures::future;
+use storage_io::{Error, ErrorKind, Result};
+
+use super::{Inner, LogHead};
+use crate::conditional::deleted;
+use crate::{Entry, State};
+
+impl<S: State> Inner<S> {
+    /// For an `entry` of `head`: `NotFound` if the log was deleted, and `Corrupt` if the entries
+    /// past `head` do not follow it. The known boundary is then one that was read after both.
+    pub(super) async fn verify(&self, head: &LogHead<S>, entry: &Entry<S::Change>) -> Result<()> {
+        let version = head.version();
+        let looked = future::try_join(self.store.look_past(version), self.check_parent(entry));
+        let (listed, ()) = looked.await?;
+        if listed > version && self.store.known_boundary() <= version {
+            let mut head = head.clone();
+            head.confirmed = version;
+            let window = (listed - version).saturating_add(1);
+            self.confirmed_walk(head, window, listed).await?;
+        }
+        Ok(())
+    }
+
+    /// A log of format 1 has no root, so the entry before stands in for it.
+    async fn check_parent(&self, entry: &Entry<S::Change>) -> Result<()> {
+        let store = &self.store;
+        if store.layout().id.is_some() || entry.parent.is_none() {
+            return Ok(());
+        }
+        let is_there = match store.entry(entry.version - 1).await? {
+            Some(found) if Some(found.id) == entry.parent => true,
+            Some(_) => store.boundary().await? >= entry.version,
+            None => {
+                let checkpoint = store.latest_checkpoint().await?;
+                checkpoint.is_some_and(|manifest| manifest.version >= entry.version - 1)
+                    || store.boundary().await? >= entry.version
+            }
+        };
+        match is_there {
+            true => Ok(()),
+            false => Err(deleted(&store.layout().table)),
+        }
+    }
+
+    /// Whether `entry`, which was refused with `refusal`, was certainly never part of the log.
+    pub(super) async fn is_stray(&self, entry: &Entry<S::Change>, refusal: &Error) -> Result<bool> {
+        let (store, version) = (&self.store, entry.version);
+        let id_at = async |version| Ok::<_, Error>(store.entry(version).await?.map(|e| e.id));
+        match refusal.kind() {
+            // Had it come before the log was deleted, it would have gone too.
+            ErrorKind::NotFound => Ok(id_at(version).await? == Some(entry.id)
+                && (version == 1 || id_at(version - 1).await? != entry.parent)),
+            ErrorKind::Corrupt => {
+                Ok(self.fills_a_gap(entry).await? && store.boundary().await? <= version)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    async fn fills_a_gap(&self, entry: &Entry<S::Change>) -> Result<bool> {
+        let store = &self.store;
+        if let Some(next) = store.entry(entry.version + 1).await? {
+            return Ok(next.parent != Some(entry.id));
+        }
+        let Some(later) = store.listed(entry.version).await?.min() else {
+            return Ok(false);
+        };
+        // By the store's own clock, what descends from an entry is written after it.
+        let stat = |version| store.storage.stat(store.layout().entry(version));
+        let (later, ours) = future::try_join(stat(later), stat(entry.version)).await?;
+        Ok(later.modified.is_some() && later.modified <= ours.modified)
+    }
+}
