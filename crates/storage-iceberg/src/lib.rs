@@ -3,6 +3,7 @@
 //! | item | gives |
 //! |---|---|
 //! | [`FileIoFactory`], [`file_io()`] | files on every linked scheme, for any catalog |
+//! | [`RedactedCatalog`] | any catalog on those files, with its secrets kept out of `Debug` |
 //! | [`BucketCatalog`] | a whole catalog, kept in the warehouse itself |
 //! | `RestCatalog` | the stock REST catalog, with vended credentials that renew, and remote signing |
 //!
@@ -29,13 +30,18 @@
 mod bucket;
 mod error;
 mod file_io;
+mod in_use;
+mod outcome;
 mod precedence;
+mod redacted;
 #[cfg(feature = "rest")]
 mod rest;
 mod tables;
 
 pub use bucket::{BucketCatalog, BucketCatalogBuilder, pending_commit};
 pub use file_io::{FileIoFactory, file_io};
+pub use outcome::was_refused;
+pub use redacted::{RedactedCatalog, RedactedCatalogBuilder};
 #[cfg(feature = "rest")]
 pub use rest::{RestCatalog, RestCatalogBuilder};
 #[cfg(feature = "bundle")]

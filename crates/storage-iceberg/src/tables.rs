@@ -1,4 +1,4 @@
-//! What both catalogs need to hand out a `Table`.
+//! What the catalogs need to hand out a `Table`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use iceberg::table::Table;
 use iceberg::{Result, Runtime, TableIdent};
 
 use crate::file_io::{FileIoFactory, file_io, veiled_file_io};
+use crate::in_use::TablesInUse;
 
 /// What a catalog's builder has been given.
 #[derive(Debug, Default)]
@@ -23,6 +24,7 @@ pub(crate) struct Options {
 pub(crate) struct Tables {
     pub(crate) handles: FileIoFactory,
     pub(crate) runtime: Runtime,
+    pub(crate) in_use: TablesInUse,
     factory: Option<Arc<dyn StorageFactory>>,
     kms: Option<Arc<dyn KeyManagementClient>>,
 }
@@ -41,6 +43,7 @@ impl Tables {
             runtime: options.runtime.map_or_else(Runtime::try_current, Ok)?,
             factory: options.factory,
             kms,
+            in_use: TablesInUse::default(),
         })
     }
 
@@ -58,6 +61,7 @@ impl Tables {
         metadata_location: Option<&str>,
         file_io: FileIO,
     ) -> Result<Table> {
+        self.in_use.add(name, &metadata);
         let mut table = Table::builder()
             .identifier(name.clone())
             .metadata(metadata)

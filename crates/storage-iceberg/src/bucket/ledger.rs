@@ -17,7 +17,8 @@ use crate::error::to_iceberg;
 /// The commit to a [`BucketCatalog`](super::BucketCatalog) that `error` leaves in doubt, through
 /// any wrappers. Give it to [`settle`](super::BucketCatalog::settle).
 ///
-/// For an error of any other catalog this is `None`, which says nothing of the outcome.
+/// For an error of any other catalog this is `None`, which says nothing of the outcome: ask
+/// [`was_refused`](crate::was_refused).
 pub fn pending_commit<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a PendingCommit> {
     let unknown = causes(error).find_map(|cause| cause.downcast_ref::<UnknownOutcome>())?;
     Some(&unknown.pending)

@@ -86,7 +86,12 @@ impl BucketCatalog {
     /// otherwise than its own, such as `v3.metadata.json`.
     pub(super) async fn update(&self, mut commit: TableCommit) -> Result<Table> {
         let name = commit.identifier().clone();
+        let loaded = self.tables.in_use.check_commit(&name)?;
         let (current, metadata) = self.current(&name).await?;
+        // Not every action of iceberg-rust's requires the UUID.
+        if loaded.is_some_and(|uuid| uuid != current.uuid) {
+            return Err(Refusal::Replaced(name).into());
+        }
         for requirement in commit.take_requirements() {
             if matches!(requirement, TableRequirement::UuidMatch { uuid } if uuid != current.uuid) {
                 return Err(Refusal::Replaced(name).into());

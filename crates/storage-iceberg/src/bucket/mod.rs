@@ -23,6 +23,7 @@ use storage_commit::{CommitStatus, PendingCommit};
 use storage_io::{IntoLocation, Location, Storage};
 
 use crate::error::to_iceberg;
+use crate::outcome::refused;
 use crate::tables::Tables;
 
 /// Where in the warehouse the log is.
@@ -177,7 +178,11 @@ impl Catalog for BucketCatalog {
     }
 
     async fn update_table(&self, commit: TableCommit) -> Result<Table> {
-        self.update(commit).await
+        let updated = self.update(commit).await;
+        updated.map_err(|failure| match pending_commit(&failure) {
+            Some(_) => failure,
+            None => refused(failure),
+        })
     }
 }
 

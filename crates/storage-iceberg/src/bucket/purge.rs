@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::TableMetadata;
 use iceberg::table::Table;
-use iceberg::{Result, TableIdent};
+use iceberg::{Error, Result, TableIdent};
 use storage_io::Location;
 
 use super::directory::{Change, TableEntry};
@@ -13,6 +13,9 @@ use super::{BucketCatalog, CATALOG_FOLDER, pending_commit};
 use crate::error::is_not_found;
 
 const READS_AT_ONCE: usize = 32;
+const TABLES_AT_ONCE: usize = 4;
+/// Tables that change while the others are read are read again. A busy catalog never stands still.
+const MAX_PASSES: usize = 3;
 
 /// The files that a table refers to.
 #[derive(Default)]
@@ -48,54 +51,76 @@ impl BucketCatalog {
         if !table.metadata().table_properties().gc_enabled()? {
             files.data.clear();
         }
-        let (folders, in_use) = (folders(dropped), self.keys_in_use_near(dropped).await?);
+        let folders = dropped.folders.iter().map(|folder| Location::parse(folder));
+        let folders: Vec<_> = folders.flatten().collect();
         let log = self.warehouse.join(CATALOG_FOLDER);
-        let is_only_ours = |path: &String| {
-            Location::parse(path).is_ok_and(|file| {
-                folders.iter().any(|folder| holds(folder, &file))
-                    && !holds(&log, &file)
-                    && !in_use.contains(file.key())
-            })
+        let own_key = |path: &String| {
+            let file = Location::parse(path).ok()?;
+            let is_ours = folders.iter().any(|folder| holds(folder, &file)) && !holds(&log, &file);
+            is_ours.then(|| file.key().to_owned())
         };
         // A file goes before the one that names it, so that a second purge finds what is left.
         let current = HashSet::from([dropped.metadata.clone()]);
-        for paths in [files.data, files.manifests, files.others, current] {
-            let paths: Vec<_> = paths.into_iter().filter(is_only_ours).collect();
+        let stages = [files.data, files.manifests, files.others, current];
+        let mut unused = stages.iter().flatten().filter_map(own_key).collect();
+        self.remove_keys_in_use(&mut unused).await?;
+        for mut paths in stages {
+            paths.retain(|path| own_key(path).is_some_and(|key| unused.contains(&key)));
             self.file_io.delete_stream(stream::iter(paths)).await?;
         }
         Ok(())
     }
 
-    /// The keys of the files of each table that shares a folder or a past with `dropped`. Stores
-    /// are not told apart, as one has many spellings, and the mistake only keeps a file.
-    async fn keys_in_use_near(&self, dropped: &TableEntry) -> Result<HashSet<String>> {
-        let ours = folders(dropped);
-        let nest = |a: &Location, b: &Location| {
-            a.key_within(b.key()).is_some() || b.key_within(a.key()).is_some()
-        };
-        let is_near = |other: &TableEntry| {
-            let overlaps = |theirs: &Location| ours.iter().any(|ours| nest(ours, theirs));
-            other.uuid == dropped.uuid || folders(other).iter().any(overlaps)
-        };
-        let directory = self.ledger.latest().await?;
-        let near = directory.tables().filter(|(_, other)| is_near(other));
-        let near: Vec<_> = near.map(|(name, t)| (name, t.metadata.clone())).collect();
-
-        let mut keys = HashSet::new();
-        for (name, metadata) in near {
-            let files = references(&self.read(&name, &metadata).await?).await?;
-            let paths = [files.data, files.manifests, files.others];
-            let paths = paths.into_iter().flatten().chain([metadata]);
-            let locations = paths.filter_map(|path| Location::parse(&path).ok());
-            keys.extend(locations.map(|file| file.key().to_owned()));
+    /// Takes out of `keys` those of the files that any table of the catalog refers to. Stores are
+    /// not told apart, as one has many spellings, and the mistake only keeps a file.
+    async fn remove_keys_in_use(&self, keys: &mut HashSet<String>) -> Result<()> {
+        let (mut read, mut gone) = (HashSet::new(), HashMap::new());
+        for pass in 0.. {
+            let directory = self.ledger.latest().await?;
+            let tables = directory
+                .tables()
+                .map(|(name, t)| (name, t.metadata.clone()));
+            let unread: Vec<_> = tables.filter(|(_, at)| !read.contains(at)).collect();
+            // Only a table that has left the catalog since may have lost its metadata.
+            if let Some(error) = unread.iter().find_map(|(_, at)| gone.remove(at)) {
+                return Err(error);
+            }
+            if unread.is_empty() || pass == MAX_PASSES {
+                break;
+            }
+            let mut tables = stream::iter(unread)
+                .map(|(name, metadata)| async move {
+                    let files = async { references(&self.read(&name, &metadata).await?).await };
+                    let files = files.await;
+                    let may_share =
+                        |error: Error| error.with_context("may share its files", name.to_string());
+                    (metadata, files.map_err(may_share))
+                })
+                .buffer_unordered(TABLES_AT_ONCE);
+            while let Some((metadata, files)) = tables.next().await {
+                let files = match files {
+                    Err(error) if is_not_found(&error) => {
+                        gone.insert(metadata, error);
+                        continue;
+                    }
+                    files => files?,
+                };
+                let paths = files
+                    .data
+                    .iter()
+                    .chain(&files.manifests)
+                    .chain(&files.others);
+                for file in paths
+                    .chain([&metadata])
+                    .flat_map(|path| Location::parse(path))
+                {
+                    keys.remove(file.key());
+                }
+                read.insert(metadata);
+            }
         }
-        Ok(keys)
+        Ok(())
     }
-}
-
-fn folders(table: &TableEntry) -> Vec<Location> {
-    let parsed = table.folders.iter().map(|folder| Location::parse(folder));
-    parsed.flatten().collect()
 }
 
 /// The scheme is not compared, as `s3a` and `s3` are one.

@@ -19,6 +19,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use path::{check_namespace, check_table};
 
+use crate::outcome::refused_or_unknown;
 use crate::tables::Tables;
 
 /// iceberg-rust's REST catalog, whose tables use the `storage-credentials` or the remote signing
@@ -164,12 +165,14 @@ impl Catalog for RestCatalog {
     async fn update_table(&self, commit: TableCommit) -> Result<Table> {
         // Access comes first: once the commit has landed, no request may fail this call.
         let name = commit.identifier().clone();
+        self.tables.in_use.check_commit(&name)?;
         let known = self.recent.lock().get(&name).cloned();
         let mut access = match known {
             Some(access) => access,
             None => Loaded::of(&self.load_table(&name).await?),
         };
-        let committed = self.stock.update_table(commit).await?;
+        let committed = self.stock.update_table(commit).await;
+        let committed = committed.map_err(refused_or_unknown)?;
         if Loaded::of(&committed).granted_for != access.granted_for {
             match self.load_table(&name).await {
                 Ok(moved) => access = Loaded::of(&moved),
@@ -177,7 +180,8 @@ impl Catalog for RestCatalog {
             }
         }
         let (metadata, location) = (committed.metadata_ref(), committed.metadata_location());
-        self.tables.build(&name, metadata, location, access.file_io)
+        let table = self.tables.build(&name, metadata, location, access.file_io);
+        table.map_err(refused_or_unknown)
     }
 }
 

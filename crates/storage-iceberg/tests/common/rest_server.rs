@@ -84,7 +84,11 @@ fn commit(request: &Request, metadata: &mut TableMetadata) -> Reply {
         builder = update.apply(builder).unwrap();
     }
     *metadata = builder.build().unwrap().metadata;
-    table_reply(metadata, json!({}))
+    // A commit that sets this property lands, and is answered with that status and no body.
+    match metadata.properties().get("reply-with") {
+        Some(status) => Reply::new(status.parse().unwrap()),
+        None => table_reply(metadata, json!({})),
+    }
 }
 
 fn metadata_location(metadata: &TableMetadata) -> String {

@@ -289,6 +289,8 @@ async fn requests_are_few() {
     let (t, u) = (named("t"), named("u"));
     let mut costs = vec![("open", requests())];
     catalog.update_namespace(&db(), map(&[])).await.unwrap();
+    costs.push(("first change", requests()));
+    catalog.update_namespace(&db(), map(&[])).await.unwrap();
     costs.push(("namespace", requests()));
     catalog.list_tables(&db()).await.unwrap();
     costs.push(("list", requests()));
@@ -310,6 +312,7 @@ async fn requests_are_few() {
     costs.push(("register", requests()));
     let expected = [
         ("open", 6),
+        ("first change", 3),
         ("namespace", 2),
         ("list", 3),
         ("create", 6),

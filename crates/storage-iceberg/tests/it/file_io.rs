@@ -6,7 +6,9 @@ use futures::stream;
 use iceberg::io::{FileIO, FileIOBuilder};
 use iceberg::memory::MemoryCatalogBuilder;
 use iceberg::{Catalog, CatalogBuilder};
-use storage_iceberg::{BucketCatalogBuilder, FileIoFactory, Storage, classify, file_io};
+use storage_iceberg::{
+    BucketCatalogBuilder, FileIoFactory, RedactedCatalogBuilder, Storage, classify, file_io,
+};
 use storage_io::{Effect, ErrorKind, Operation};
 use storage_testkit::{Call, Fault, Script};
 
@@ -200,4 +202,30 @@ fn a_handle_that_cannot_travel_is_refused() {
     let error = file_io(&storage.build().unwrap()).serialize_all();
     let error = error.unwrap_err().to_string();
     assert!(error.contains("a layer cannot be serialized"), "{error}");
+}
+
+#[tokio::test]
+async fn another_catalog_shows_no_secret_once_it_is_wrapped() {
+    let properties = map(&[
+        ("warehouse", "mem://file-io/redacted"),
+        ("s3.access-key-id", "hush-id"),
+        ("s3.secret-access-key", "hush-key"),
+        ("password", "hush-own"),
+    ]);
+    let builder = RedactedCatalogBuilder::new(MemoryCatalogBuilder::default());
+    let catalog = builder.load("stock", properties).await.unwrap();
+    catalog.create_namespace(&db(), map(&[])).await.unwrap();
+    let created = catalog.create_table(&db(), creation("t", &[])).await;
+    let created = created.unwrap();
+    let committed = append(&catalog, &created, 0..5).await.unwrap();
+    let loaded = catalog.load_table(&named("t")).await.unwrap();
+    let metadata = loaded.metadata_location().unwrap().to_owned();
+    let registered = catalog.register_table(&named("u"), metadata).await.unwrap();
+    assert_holds(&registered, 0..5).await;
+    for table in [created, committed, loaded, registered] {
+        let shown = format!("{catalog:?} {table:?}");
+        assert!(!shown.contains("hush"), "{shown}");
+        let sent = table.file_io().serialize_all().unwrap();
+        assert!(String::from_utf8_lossy(&sent).contains("hush-key"));
+    }
 }

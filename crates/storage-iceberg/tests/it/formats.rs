@@ -67,6 +67,13 @@ async fn write_samples() -> Warehouse {
 async fn contents(warehouse: &str) -> Vec<String> {
     let (storage, mut found) = (Storage::new(), Vec::new());
     for file in storage.list(warehouse).recursive().ordered().await.unwrap() {
+        // The log's own documents have their golden files in its crate.
+        if !["/checkpoints/", "/entries/"]
+            .iter()
+            .any(|folder| file.location.key().contains(folder))
+        {
+            continue;
+        }
         let text = storage.read(&file.location).await.unwrap();
         for line in std::str::from_utf8(&text).unwrap().lines() {
             let value: Value = serde_json::from_str(line).unwrap();

@@ -3,6 +3,7 @@
 mod catalog;
 mod file_io;
 mod formats;
+mod limits;
 mod outcomes;
 mod purge;
 mod rest;

@@ -1,17 +1,20 @@
 //! Commits to the bucket catalog that race, fail, or lose their replies.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use iceberg::table::Table;
 use iceberg::{Catalog, Error, ErrorKind, Result};
-use storage_iceberg::{CommitStatus, classify, pending_commit};
-use storage_io::Effect;
+use storage_iceberg::{
+    BucketCatalog, CommitStatus, Storage, classify, pending_commit, was_refused,
+};
+use storage_io::{Backend, Condition, Effect, Layer, Location, Payload, Version, WriteRequest};
 use storage_testkit::{Call, Fault, Script};
 use tokio::time::sleep;
 
 use crate::tables::*;
-use crate::warehouse::Warehouse;
+use crate::warehouse::{Warehouse, set_property};
 
 const NO_RETRY: &[(&str, &str)] = &[("commit.retry.num-retries", "0")];
 const ENTRY: &str = "_log/entries";
@@ -50,7 +53,7 @@ async fn a_lost_race_is_retryable_and_leaves_no_metadata() {
         let rival = async { drop(append(&warehouse.catalog, &table, 10..11).await.unwrap()) };
         let error = append_around(&warehouse, key, rival).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::CatalogCommitConflicts);
-        assert!(error.retryable() && pending_commit(&error).is_none());
+        assert!(error.retryable() && was_refused(&error) && pending_commit(&error).is_none());
         assert_eq!(metadata_files(&warehouse).await, 3);
         let latest = warehouse.catalog.load_table(&named("t")).await.unwrap();
         assert_holds(&latest, 0..11).await;
@@ -151,15 +154,18 @@ async fn an_unknown_outcome_is_not_retried_deletes_nothing_and_can_be_settled() 
         let outage = async {
             sleep(Duration::from_secs(5)).await;
             faults.script(on_writes_to(ENTRY, fault).always());
-            faults.script(
-                Script::new(Fault::FailBefore)
-                    .key_contains("_log/")
-                    .always(),
-            );
+            for call in [Call::Read, Call::Stat, Call::List] {
+                faults.script(
+                    Script::new(Fault::FailBefore)
+                        .on(call)
+                        .key_contains(ENTRY)
+                        .always(),
+                );
+            }
         };
         let error = tokio::join!(append(&catalog, &table, 10..20), outage).0;
         let error = error.unwrap_err();
-        assert!(!error.retryable());
+        assert!(!error.retryable() && !was_refused(&error));
         assert_eq!(error.kind(), ErrorKind::Unexpected);
         assert_eq!(classify(&error).unwrap().effect(), Effect::Unknown);
         assert_eq!(faults.calls(Call::Delete), 0);
@@ -187,7 +193,7 @@ async fn a_failure_that_is_no_race_is_not_retryable() {
         let (catalog, faults) = warehouse.faulty(&deadline).await;
         faults.script(on_writes_to(key, fault).always());
         let error = append(&catalog, &table, 10..20).await.unwrap_err();
-        assert!(!error.retryable(), "{error}");
+        assert!(!error.retryable() && was_refused(&error), "{error}");
         assert_eq!(classify(&error).unwrap().effect(), Effect::NotApplied);
         assert_holds(&catalog.load_table(&named("t")).await.unwrap(), 0..10).await;
     }
@@ -213,4 +219,52 @@ async fn racing_appends_land_once_each_under_lost_and_late_replies() {
     join_all(writers).await;
     let latest = warehouse.catalog.load_table(&named("t")).await.unwrap();
     assert_holds(&latest, 0..26).await;
+}
+
+#[tokio::test]
+async fn a_transaction_on_a_table_that_was_replaced_before_it_is_refused() {
+    let warehouse = Warehouse::new().await;
+    let (catalog, t) = (&warehouse.catalog, named("t"));
+    let old = warehouse.table("t", &[]).await;
+    catalog.drop_table(&t).await.unwrap();
+    warehouse.table("t", &[]).await;
+    for refused in [
+        append(catalog, &old, 10..20).await,
+        set_property(catalog, &old, "k", "v").await,
+    ] {
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::TableNotFound);
+    }
+    let new = catalog.load_table(&t).await.unwrap();
+    assert_holds(&append(catalog, &new, 10..11).await.unwrap(), 0..11).await;
+}
+
+#[derive(Debug)]
+struct IgnoresConditions;
+
+#[storage_io::async_trait]
+impl Layer for IgnoresConditions {
+    async fn write(
+        &self,
+        next: &Arc<dyn Backend>,
+        at: &Location,
+        data: Payload,
+        request: &WriteRequest,
+    ) -> storage_io::Result<Option<Version>> {
+        let mut request = request.clone();
+        request.condition = Condition::None;
+        next.write(at, data, &request).await
+    }
+}
+
+#[tokio::test]
+async fn a_store_that_ignores_create_only_is_read_and_never_committed_to() {
+    let warehouse = Warehouse::new().await;
+    warehouse.table("t", &[]).await;
+    let storage = Storage::builder().layer(IgnoresConditions).build().unwrap();
+    let catalog = BucketCatalog::open(&storage, &warehouse.url).await.unwrap();
+    let table = catalog.load_table(&named("t")).await.unwrap();
+    let error = append(&catalog, &table, 10..20).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::FeatureUnsupported);
+    assert!(was_refused(&error));
+    assert_holds(&catalog.load_table(&named("t")).await.unwrap(), 0..10).await;
 }

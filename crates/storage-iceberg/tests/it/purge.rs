@@ -109,6 +109,13 @@ async fn nothing_is_deleted_while_a_neighbour_cannot_be_read() {
     let before = warehouse.files().await;
     catalog.purge_table(&named("t")).await.unwrap_err();
     assert_eq!(warehouse.files().await, before);
+
+    warehouse.table("u", &[]).await;
+    Storage::new().delete(damaged).await.unwrap();
+    let before = warehouse.files().await;
+    let error = catalog.purge_table(&named("u")).await.unwrap_err();
+    assert!(error.to_string().contains("db.twin"), "{error}");
+    assert_eq!(warehouse.files().await, before);
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,7 +142,11 @@ async fn a_purge_whose_drop_is_in_doubt_deletes_nothing_and_can_be_finished() {
     let warehouse = Warehouse::new().await;
     let (table, t) = (warehouse.table("t", &[]).await, named("t"));
     let (before, (catalog, faults)) = (warehouse.files().await, warehouse.faulty(&[]).await);
-    faults.script(Script::new(Fault::FailAfter).always());
+    faults.script(
+        Script::new(Fault::FailAfter)
+            .key_contains("_log/entries")
+            .always(),
+    );
     let error = catalog.purge_table(&t).await.unwrap_err();
     let metadata = table.metadata_location().unwrap();
     assert!(error.to_string().contains(metadata), "{error}");
@@ -165,4 +176,51 @@ async fn a_load_or_commit_that_a_purge_overtakes_finds_no_table() {
         let (committed, ()) = tokio::join!(set_property(&slow, &table, "k", "v"), purge);
         assert_eq!(committed.unwrap_err().kind(), ErrorKind::TableNotFound);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_leaves_files_that_a_table_in_another_folder_shares() {
+    // The second time, the other table takes the files while the purge is reading it.
+    for wait in [0, 5] {
+        let warehouse = Warehouse::new().await;
+        let catalog = &warehouse.catalog;
+        let (source, other) = (
+            warehouse.table("t", &[]).await,
+            warehouse.table("other", &[]).await,
+        );
+        let shared = write(&source, 10..20).await.unwrap();
+        commit(catalog, &source, shared.clone()).await.unwrap();
+        let (slow, faults) = warehouse.faulty(&[]).await;
+        let delay = Script::new(Fault::Delay).delay(Duration::from_secs(10));
+        faults.script(delay.key_contains("/other-"));
+        let share = async {
+            tokio::time::sleep(Duration::from_secs(wait)).await;
+            commit(catalog, &other, shared.clone()).await.unwrap()
+        };
+        let purge = async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            slow.purge_table(&named("t")).await.unwrap();
+        };
+        assert_holds(&tokio::join!(share, purge).0, 0..20).await;
+        let mut left = warehouse.files().await;
+        left.retain(|file| file.starts_with(source.metadata().location()));
+        assert_eq!(left, [shared[0].file_path().to_owned()].into());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_purges_at_once_both_finish() {
+    let warehouse = Warehouse::new().await;
+    warehouse.table("t", &[]).await;
+    warehouse.table("other", &[]).await;
+    let (slow, faults) = warehouse.faulty(&[]).await;
+    let delay = Script::new(Fault::Delay).delay(Duration::from_secs(10));
+    faults.script(delay.key_contains("/other-"));
+    let rival = async {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        warehouse.catalog.purge_table(&named("other")).await
+    };
+    let t = named("t");
+    tokio::try_join!(slow.purge_table(&t), rival).unwrap();
+    assert_eq!(warehouse.files().await, [].into());
 }

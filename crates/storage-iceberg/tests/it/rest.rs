@@ -3,8 +3,8 @@
 use iceberg::table::Table;
 use iceberg::{Catalog, CatalogBuilder, ErrorKind};
 use serde_json::{Value, json};
-use storage_iceberg::{RestCatalogBuilder, Storage, classify};
-use storage_io::Properties;
+use storage_iceberg::{RestCatalogBuilder, Storage, classify, was_refused};
+use storage_io::{Effect, Properties};
 use storage_test_servers::{Catalog as Server, Reply};
 
 use crate::rest_server::{connect, connect_with, start};
@@ -240,4 +240,51 @@ async fn a_name_that_would_reach_another_table_is_never_sent() {
         }
     }
     assert!(server.requests_to("").is_empty());
+}
+
+#[tokio::test]
+async fn a_commit_of_unknown_outcome_is_no_refusal() {
+    let server = start("mem://unknown", |_| json!({}));
+    let catalog = connect(&server, &[]).await;
+    let creation = creation("t", &[("commit.retry.num-retries", "0")]);
+    let table = catalog.create_table(&db(), creation).await.unwrap();
+    for status in ["200", "408", "500", "502", "503", "504"] {
+        let failure = set_property(&catalog, &table, "reply-with", status).await;
+        let failure = failure.unwrap_err();
+        assert!(!was_refused(&failure) && !failure.retryable(), "{failure}");
+        assert_eq!(classify(&failure).unwrap().effect(), Effect::Unknown);
+    }
+    for status in ["404", "409"] {
+        let failure = set_property(&catalog, &table, "reply-with", status).await;
+        assert!(was_refused(&failure.unwrap_err()));
+    }
+}
+
+#[tokio::test]
+async fn a_transaction_on_a_table_that_was_replaced_is_not_sent() {
+    let server = start("mem://replaced", |_| json!({}));
+    let catalog = connect(&server, &[]).await;
+    let create = async || catalog.create_table(&db(), creation("t", &[])).await;
+    let old = create().await.unwrap();
+    create().await.unwrap();
+    let refused = set_property(&catalog, &old, "k", "v").await.unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::TableNotFound);
+    let new = catalog.load_table(&named("t")).await.unwrap();
+    assert_eq!(new.metadata().properties().get("k"), None);
+}
+
+#[tokio::test]
+async fn a_refusal_past_its_limit_is_not_read() {
+    let server = vending();
+    let catalog = connect(&server, &[]).await;
+    let created = catalog.create_table(&db(), creation("t", &[])).await;
+    created.unwrap();
+    for (size, names_the_type) in [(64 << 10, true), ((64 << 10) + 1, false)] {
+        let body = r#"{"error": {"type": "Overloaded"}}"#;
+        let body = body.to_owned() + &" ".repeat(size - body.len());
+        server.fail_with(move || Reply::new(503).body(body.clone()));
+        let error = catalog.load_table(&named("t")).await.unwrap_err();
+        assert!(error.to_string().contains("503"), "{error}");
+        assert_eq!(error.to_string().contains("Overloaded"), names_the_type);
+    }
 }
