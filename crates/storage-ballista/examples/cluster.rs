@@ -35,15 +35,20 @@ async fn main() -> Result<()> {
     }
 }
 
+/// All three share this machine's disk, so `file` is served too.
+fn cluster() -> Result<Cluster> {
+    Ok(Cluster::from_env()?.allow_schemes(Storage::new().schemes())?)
+}
+
 async fn scheduler() -> Result<()> {
-    let config = Cluster::from_env()?.scheduler(SchedulerConfig::default());
+    let config = cluster()?.scheduler(SchedulerConfig::default());
     let state = BallistaCluster::new_from_config(&config).await?;
     Ok(start_server(state, SCHEDULER.parse()?, config).await?)
 }
 
 /// Listens on `port` and on the next one.
 async fn executor(port: u16) -> Result<()> {
-    let config = Cluster::from_env()?.executor(ExecutorProcessConfig {
+    let config = cluster()?.executor(ExecutorProcessConfig {
         port,
         grpc_port: port.checked_add(1).context("the port is too high")?,
         scheduler_connect_timeout_seconds: 60,
@@ -58,7 +63,7 @@ async fn client(location: &str, properties: &[&str]) -> Result<()> {
     let storage = Storage::from_properties(properties.context("a property is KEY=VALUE")?)?;
 
     let session = SessionStateBuilder::new_with_default_features();
-    let state = Cluster::from_env()?.client(session, &storage)?;
+    let state = cluster()?.client(session, &storage)?;
     let context = SessionContext::remote_with_state(&format!("df://{SCHEDULER}"), state).await?;
 
     let file = format!("{}/sales.parquet", location.trim_end_matches('/'));

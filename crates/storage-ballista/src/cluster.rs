@@ -6,9 +6,9 @@ use std::sync::Arc;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use storage_io::{Error, ErrorKind, Result, Storage};
 
-use crate::registry::external;
+use crate::registry::{Schemes, external};
 use crate::runtime::limited_runtime;
-use crate::seal::Key;
+use crate::seal::{Key, Purpose};
 use crate::setting::HandleSetting;
 
 const KEY_VARIABLE: &str = "STORAGE_CLUSTER_KEY";
@@ -22,8 +22,7 @@ const KEY_VARIABLE: &str = "STORAGE_CLUSTER_KEY";
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) key: Arc<Key>,
-    /// With their aliases.
-    pub(crate) allowed_schemes: Option<Vec<String>>,
+    pub(crate) allowed_schemes: Schemes,
     pub(crate) lends_own_credentials: bool,
 }
 
@@ -36,7 +35,7 @@ impl Cluster {
     pub fn new(key: &str) -> Result<Self> {
         Ok(Self {
             key: Arc::new(Key::derive(key)?),
-            allowed_schemes: None,
+            allowed_schemes: Schemes::AllButDisk,
             lends_own_credentials: false,
         })
     }
@@ -50,6 +49,9 @@ impl Cluster {
 
     /// Makes this process, be it a client, a scheduler or an executor, serve only these schemes
     /// and their aliases, whatever a handle allows. Any other is `PermissionDenied`.
+    ///
+    /// Without this it serves every linked scheme but `file`, as a query could otherwise read the
+    /// machine's own keys. Name `file` where all machines share a disk and all SQL is trusted.
     ///
     /// A name that no linked backend has is `UnknownScheme`.
     pub fn allow_schemes(self, schemes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
@@ -67,7 +69,7 @@ impl Cluster {
             }
         }
         Ok(Self {
-            allowed_schemes: Some(allowed),
+            allowed_schemes: Schemes::Only(allowed),
             ..self
         })
     }
@@ -103,6 +105,7 @@ impl Cluster {
         }
         let setting = HandleSetting::ToSend {
             key: self.key.clone(),
+            purpose: Purpose::Query,
             handle: handle.into(),
         };
         let config = session.config().take().unwrap_or_default();

@@ -24,6 +24,12 @@
 //! | `scheduler` | `Cluster::scheduler` |
 //! | `executor` | `Cluster::executor` |
 
+// A client alone opens no seal.
+#![cfg_attr(
+    not(all(feature = "executor", feature = "scheduler")),
+    allow(dead_code)
+)]
+
 mod cluster;
 #[cfg(any(feature = "executor", feature = "scheduler"))]
 mod node;

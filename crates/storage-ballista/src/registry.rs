@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::cache::cache_manager::CacheManager;
@@ -13,19 +13,40 @@ use storage_io::{Error, ErrorKind, Storage};
 use storage_object_store::v0_13::Adapter;
 use url::{Position, Url};
 
+/// What a registry serves, of the schemes that its handle does.
+#[derive(Clone, Debug)]
+pub(crate) enum Schemes {
+    All,
+    AllButDisk,
+    /// With their aliases.
+    Only(Vec<String>),
+}
+
+impl Schemes {
+    fn check(&self, asked: &str) -> storage_io::Result<()> {
+        let rule = match self {
+            Self::AllButDisk if asked == "file" => "unless `allow_schemes` names it".to_owned(),
+            Self::Only(allowed) if !allowed.iter().any(|scheme| scheme == asked) => {
+                format!("only: {}", allowed.join(", "))
+            }
+            _ => return Ok(()),
+        };
+        let why = format!("this cluster does not serve `{asked}`, {rule}");
+        Err(Error::new(ErrorKind::PermissionDenied, why))
+    }
+}
+
 pub(crate) struct StoreRegistry {
     storage: Storage,
-    /// With their aliases.
-    allowed_schemes: Option<Vec<String>>,
+    allowed_schemes: Schemes,
     registered: RwLock<BTreeMap<String, Arc<dyn ObjectStore>>>,
     caches: Arc<CacheManager>,
-    first_root: OnceLock<String>,
 }
 
 impl StoreRegistry {
     pub(crate) fn new(
         storage: Storage,
-        allowed_schemes: Option<Vec<String>>,
+        allowed_schemes: Schemes,
         caches: Arc<CacheManager>,
     ) -> Self {
         Self {
@@ -33,35 +54,23 @@ impl StoreRegistry {
             allowed_schemes,
             registered: RwLock::default(),
             caches,
-            first_root: OnceLock::new(),
         }
     }
 
-    /// These caches know a path but not its bucket, so one bucket would get another's entries.
+    /// These caches know a file by its path, size and time, but not its bucket. An adapter's times
+    /// tell buckets apart; another store's may not.
     fn stop_caching_by_path(&self) {
-        if let Some(listings) = self.caches.get_list_files_cache() {
-            listings.update_cache_limit(0);
-        }
+        self.caches.get_file_metadata_cache().update_cache_limit(0);
         if let Some(statistics) = self.caches.get_file_statistic_cache() {
             statistics.update_cache_limit(0);
         }
     }
 
     pub(crate) fn find(&self, url: &Url) -> storage_io::Result<Arc<dyn ObjectStore>> {
-        let root = root(url);
-        if *self.first_root.get_or_init(|| root.clone()) != root {
-            self.stop_caching_by_path();
-        }
-        if let Some(store) = self.registered.read().get(&root) {
+        if let Some(store) = self.registered.read().get(&root(url)) {
             return Ok(store.clone());
         }
-        if let Some(allowed) = &self.allowed_schemes
-            && !allowed.iter().any(|scheme| scheme == url.scheme())
-        {
-            let (asked, allowed) = (url.scheme(), allowed.join(", "));
-            let why = format!("this cluster does not serve `{asked}`, only: {allowed}");
-            return Err(Error::new(ErrorKind::PermissionDenied, why));
-        }
+        self.allowed_schemes.check(url.scheme())?;
         // Adapters need no cache: the handle keeps the backends.
         let adapter = Adapter::new(self.storage.clone(), &url[..Position::BeforePath])?;
         Ok(Arc::new(adapter))
@@ -74,6 +83,7 @@ impl ObjectStoreRegistry for StoreRegistry {
         url: &Url,
         store: Arc<dyn ObjectStore>,
     ) -> Option<Arc<dyn ObjectStore>> {
+        self.stop_caching_by_path();
         self.registered.write().insert(root(url), store)
     }
 

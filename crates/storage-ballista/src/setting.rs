@@ -2,27 +2,40 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 use datafusion::error::Result;
 use storage_io::{Error, ErrorKind};
 
 use crate::registry::external;
-use crate::seal::Key;
+use crate::seal::{Key, Opened, Purpose};
 
 const NAME: &str = "handle";
 
 #[derive(Clone)]
 pub(crate) enum HandleSetting {
-    /// On a client. Ballista reads the settings once for each query, which so gets its own seal.
-    ToSend { key: Arc<Key>, handle: Arc<[u8]> },
-    /// On a scheduler or an executor: what came with the query, still sealed.
-    #[cfg_attr(
-        not(any(feature = "executor", feature = "scheduler")),
-        allow(dead_code)
-    )]
-    Received(Option<Arc<str>>),
+    /// Ballista reads the settings as it sends a query or launches tasks, so each gets a new seal.
+    ToSend {
+        key: Arc<Key>,
+        purpose: Purpose,
+        handle: Arc<[u8]>,
+    },
+    /// What came with a query or a task.
+    Received(Option<Arc<Received>>),
+}
+
+pub(crate) struct Received {
+    sealed: String,
+    opened: OnceLock<storage_io::Result<Opened>>,
+}
+
+impl Received {
+    /// A seal's age counts once, on arrival, however long its task then waits.
+    pub(crate) fn open(&self, key: &Key) -> storage_io::Result<&Opened> {
+        let opened = self.opened.get_or_init(|| key.open(&self.sealed));
+        opened.as_ref().map_err(Error::clone)
+    }
 }
 
 impl ConfigExtension for HandleSetting {
@@ -45,8 +58,11 @@ impl ExtensionOptions for HandleSetting {
     // Ballista only logs an error from here, so a seal is checked when it is used.
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         match self {
-            Self::Received(sealed) if name == NAME => {
-                *sealed = Some(value.into());
+            Self::Received(received) if name == NAME => {
+                *received = Some(Arc::new(Received {
+                    sealed: value.to_owned(),
+                    opened: OnceLock::new(),
+                }));
                 Ok(())
             }
             _ => {
@@ -58,8 +74,12 @@ impl ExtensionOptions for HandleSetting {
 
     fn entries(&self) -> Vec<ConfigEntry> {
         let value = match self {
-            Self::ToSend { key, handle } => key.seal(handle),
-            Self::Received(sealed) => sealed.as_deref().map(str::to_owned),
+            Self::ToSend {
+                key,
+                purpose,
+                handle,
+            } => key.seal(*purpose, handle),
+            Self::Received(received) => received.as_ref().map(|it| it.sealed.clone()),
         };
         vec![ConfigEntry {
             key: format!("{}.{NAME}", Self::PREFIX),

@@ -1,5 +1,6 @@
 //! What a scheduler and an executor both do: give a query the stores and caches of its handle.
 
+mod codec;
 #[cfg(feature = "executor")]
 mod executor;
 #[cfg(feature = "scheduler")]
@@ -20,13 +21,27 @@ use stores::NodeStores;
 
 use crate::Cluster;
 use crate::registry::StoreRegistry;
-use crate::seal::Stamp;
+use crate::seal::Opened;
 use crate::setting::HandleSetting;
+
+impl Cluster {
+    /// The handle that came with a query or a task.
+    fn received<'a>(&self, config: &'a SessionConfig) -> Result<&'a Opened> {
+        match config.options().extensions.get() {
+            Some(HandleSetting::Received(Some(received))) => received.open(&self.key),
+            _ => {
+                let why = "the query came with no storage handle; set up its client with \
+                           `Cluster::client`, and the scheduler with `Cluster::scheduler`";
+                Err(Error::new(ErrorKind::CredentialsMissing, why).not_applied())
+            }
+        }
+    }
+}
 
 struct Node {
     cluster: Cluster,
     /// By the handle's own bytes. A session's id proves nothing, as its client chooses it.
-    kept: Mutex<LruCache<Vec<u8>, Kept>>,
+    kept: Mutex<LruCache<Arc<[u8]>, Kept>>,
     capacity: usize,
 }
 
@@ -47,23 +62,11 @@ impl Node {
         }
     }
 
-    /// The handle that came with a query.
-    fn open(&self, config: &SessionConfig) -> Result<(Stamp, Vec<u8>)> {
-        match config.options().extensions.get() {
-            Some(HandleSetting::Received(Some(sealed))) => self.cluster.key.open(sealed),
-            _ => {
-                let why = "the query came with no storage handle; set up its client with \
-                           `Cluster::client`, and the scheduler with `Cluster::scheduler`";
-                Err(Error::new(ErrorKind::CredentialsMissing, why).not_applied())
-            }
-        }
-    }
-
     /// `base`, with no store or cache but the handle's. With no handle, each store gives the error.
     fn runtime(
         &self,
         base: &RuntimeEnv,
-        handle: Result<Vec<u8>>,
+        handle: Result<Arc<[u8]>>,
     ) -> datafusion::error::Result<Arc<RuntimeEnv>> {
         // A kept listing would hide new files from later queries. And Ballista shares a cache of
         // statistics among all sessions, unless the first has none.
@@ -86,7 +89,7 @@ impl Node {
         }))
     }
 
-    fn keep(&self, handle: Vec<u8>, empty: &Arc<CacheManager>) -> Result<Kept> {
+    fn keep(&self, handle: Arc<[u8]>, empty: &Arc<CacheManager>) -> Result<Kept> {
         if let Some(kept) = self.kept.lock().get(&handle) {
             return Ok(kept.clone());
         }

@@ -235,13 +235,8 @@ async fn a_node_never_falls_back_to_its_own_credentials() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn executors_keep_clients_off_their_disks_and_new_files_are_seen() {
-    let executor_schemes = Some(vec!["s3".to_owned()]);
-    let nodes = Nodes::start(Setup {
-        executor_schemes,
-        ..Setup::default()
-    })
-    .await;
+async fn nodes_keep_clients_off_their_disks_and_new_files_are_seen() {
+    let nodes = Nodes::start(Setup::default()).await;
     let bucket = minio().bucket().await;
     let storage = Storage::from_properties(bucket.properties).unwrap();
     let context = nodes.client(&storage).await;

@@ -6,6 +6,7 @@ mod lake;
 mod nodes;
 mod one_process;
 mod seals;
+mod twins;
 
 use std::error::Error;
 

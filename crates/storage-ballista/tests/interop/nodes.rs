@@ -34,7 +34,6 @@ pub(crate) struct Setup {
     pub(crate) environment: Vec<(String, String)>,
     pub(crate) executors_lend_credentials: bool,
     pub(crate) executor_key: Option<String>,
-    pub(crate) executor_schemes: Option<Vec<String>>,
 }
 
 /// The first line of a copy's input.
@@ -84,7 +83,9 @@ impl Nodes {
     pub(crate) async fn client(&self, storage: &Storage) -> SessionContext {
         let config = SessionConfig::new_with_ballista().with_target_partitions(4);
         let session = SessionStateBuilder::new_with_default_features().with_config(config);
-        let state = Cluster::new(KEY).unwrap().client(session, storage);
+        // Unlike the nodes, it serves its disk.
+        let cluster = Cluster::new(KEY).unwrap().allow_schemes(["s3", "file"]);
+        let state = cluster.unwrap().client(session, storage);
         self.connect(state.unwrap()).await
     }
 
@@ -187,9 +188,6 @@ async fn execute(
     folder: PathBuf,
 ) -> anyhow::Result<()> {
     let mut cluster = Cluster::new(setup.executor_key.as_deref().unwrap_or(KEY))?;
-    if let Some(schemes) = setup.executor_schemes {
-        cluster = cluster.allow_schemes(schemes)?;
-    }
     if setup.executors_lend_credentials {
         cluster = cluster.lend_own_credentials();
     }

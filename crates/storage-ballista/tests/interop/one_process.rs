@@ -52,6 +52,20 @@ async fn one_path_in_two_buckets_is_two_tables() {
 }
 
 #[tokio::test]
+async fn a_scan_sees_the_files_that_are_there_now() {
+    let storage = Storage::new();
+    let context = context(storage.clone());
+    let create = "CREATE EXTERNAL TABLE t (n INT) STORED AS CSV LOCATION 'mem://growing/t/'";
+    rows(&context, create).await.unwrap();
+    for count in ["1", "2"] {
+        let file = format!("mem://growing/t/{count}.csv");
+        storage.write(file, "n\n1\n").await.unwrap();
+        let found = rows(&context, "SELECT count(*) FROM t").await;
+        assert_eq!(found.unwrap(), [count]);
+    }
+}
+
+#[tokio::test]
 async fn a_failed_table_leaves_no_listing_for_its_retry_on_another_bucket() {
     let storage = Storage::new();
     let context = context(storage.clone());

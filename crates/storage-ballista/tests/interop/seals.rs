@@ -2,17 +2,28 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
 
+use ballista_core::execution_plans::ShuffleWriterExec;
+use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use ballista_executor::executor_process::ExecutorProcessConfig;
 use ballista_scheduler::config::SchedulerConfig;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::object_store::ObjectStoreExt;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+};
+use datafusion_proto::physical_plan::PhysicalExtensionCodec;
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
+use ring::hkdf::{HKDF_SHA256, Salt};
 use storage_ballista::{Cluster, Storage};
 use storage_io::{Credentials, ErrorKind};
 
@@ -20,6 +31,7 @@ use crate::{KEY, OTHER_KEY, kind, rows};
 
 /// Sealed by Python's `cryptography` at the start of 2025: a handle for `mem://golden/inside/`.
 const GOLDEN: &str = include_str!("../golden/sealed-v1.txt");
+const GOLDEN_TASK: &str = include_str!("../golden/sealed-task-v1.txt");
 
 fn cluster() -> Cluster {
     Cluster::new(KEY).unwrap()
@@ -66,18 +78,124 @@ async fn write(runtime: &RuntimeEnv, root: &str, key: &str) -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn the_golden_seal_opens_but_is_too_old_for_a_new_query() {
-    let task = run(&cluster().executor(Default::default()), Some(GOLDEN.trim()));
-    write(&task, "mem://golden", "inside/a").await.unwrap();
-    let outside = write(&task, "mem://golden", "outside/a").await;
-    assert_eq!(kind(outside), ErrorKind::PermissionDenied);
+/// Seals an empty handle as the RFC says, with a time `age` seconds ago.
+fn sealed_ago(age: i64) -> String {
+    let root = Salt::new(HKDF_SHA256, b"storage-ballista v1").extract(KEY.as_bytes());
+    let cipher = root.expand(&[b"cipher"], &CHACHA20_POLY1305).unwrap();
+    let id = &URL_SAFE_NO_PAD.decode(&GOLDEN.trim()[3..]).unwrap()[..4];
+    let time = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 - age;
+    let header = [id, &time.to_be_bytes(), &[0; 12]].concat();
+    let mut body = Storage::new().to_bytes().unwrap();
+    let nonce = Nonce::assume_unique_for_key([0; 12]);
+    LessSafeKey::new(cipher.into())
+        .seal_in_place_append_tag(nonce, Aad::from(&header), &mut body)
+        .unwrap();
+    format!("v1.{}", URL_SAFE_NO_PAD.encode([header, body].concat()))
+}
 
+/// A seal's age is looked at only once it has opened.
+#[tokio::test]
+async fn a_seal_from_over_15_minutes_away_opens_and_is_refused() {
     let scheduler = cluster().scheduler(Default::default());
-    assert_eq!(
-        kind(plan(&scheduler, Some(GOLDEN.trim()))),
-        ErrorKind::ClockSkew
-    );
+    let executor = cluster().executor(Default::default());
+    let (old, early) = (sealed_ago(901), sealed_ago(-960));
+    for sealed in [GOLDEN.trim(), GOLDEN_TASK.trim(), &old, &early] {
+        assert_eq!(kind(plan(&scheduler, Some(sealed))), ErrorKind::ClockSkew);
+        let task = run(&executor, Some(sealed));
+        let refused = write(&task, "mem://golden", "inside/a").await;
+        assert_eq!(kind(refused), ErrorKind::ClockSkew);
+    }
+}
+
+#[tokio::test]
+async fn a_query_and_a_waiting_task_outlast_the_seals_that_they_came_with() {
+    let scheduler = cluster().scheduler(Default::default());
+    let executor = cluster().executor(Default::default());
+    let produce = executor.override_runtime_producer.as_ref().unwrap();
+    let sealed = sealed_ago(897);
+    let query = plan(&scheduler, Some(&sealed)).unwrap();
+    let waiting = received(Some(&sealed));
+    produce(&waiting).unwrap();
+
+    tokio::time::sleep(Duration::from_secs(4)).await;
+    let late = write(&run(&executor, Some(&sealed)), "mem://long", "a").await;
+    assert_eq!(kind(late), ErrorKind::ClockSkew);
+    for task in [
+        produce(&waiting.clone()).unwrap(),
+        run(&executor, Some(&seal_of(&query))),
+    ] {
+        write(&task, "mem://long", "a").await.unwrap();
+    }
+}
+
+#[test]
+fn a_tasks_seal_starts_no_query() {
+    let scheduler = || cluster().scheduler(Default::default());
+    let query = plan(&scheduler(), Some(&seal(&cluster(), &Storage::new()))).unwrap();
+    let logged = seal_of(&query);
+    let renamed = logged.replacen("t1", "v1", 1);
+    for (sealed, expected) in [
+        (logged, ErrorKind::CredentialsInvalid),
+        (renamed, ErrorKind::Corrupt),
+    ] {
+        assert_eq!(kind(plan(&scheduler(), Some(&sealed))), expected);
+    }
+}
+
+#[test]
+fn an_executor_takes_a_seal_only_with_a_plan_from_its_scheduler() {
+    let encode = |codec: &dyn PhysicalExtensionCodec| {
+        let input = Arc::new(EmptyExec::new(Arc::new(Schema::empty())));
+        let root = ShuffleWriterExec::try_new("job".into(), 1, input, String::new());
+        physical_plan_to_bytes_with_extension_codec(Arc::new(root.unwrap()), codec).unwrap()
+    };
+    let planned_with = |key| {
+        let scheduler = Cluster::new(key).unwrap().scheduler(Default::default());
+        encode(scheduler.override_physical_codec.as_deref().unwrap())
+    };
+    let executor = cluster().executor(Default::default());
+    let decode = |plan: &[u8], sealed| {
+        let task = TaskContext::default().with_session_config(received(sealed));
+        let codec = executor.override_physical_codec.as_deref().unwrap();
+        physical_plan_from_bytes_with_extension_codec(plan, &task, codec)
+    };
+    let of_query = seal(&cluster(), &Storage::new());
+    let query = plan(&cluster().scheduler(Default::default()), Some(&of_query));
+    let of_task = seal_of(&query.unwrap());
+
+    decode(&planned_with(KEY), Some(&of_task)).unwrap();
+    let unsigned = encode(&BallistaPhysicalExtensionCodec::default());
+    for plan in [unsigned, planned_with(OTHER_KEY)] {
+        for logged in [&of_query, &of_task] {
+            let refused = decode(&plan, Some(logged));
+            assert_eq!(kind(refused), ErrorKind::CredentialsInvalid);
+        }
+        decode(&plan, None).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn no_process_serves_its_disk_unless_told_to() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a");
+    for (cluster, is_served) in [
+        (cluster(), false),
+        (cluster().allow_schemes(["file"]).unwrap(), true),
+    ] {
+        let client = client(&cluster, &Storage::new()).unwrap();
+        let scheduler = cluster.scheduler(Default::default());
+        let query = plan(&scheduler, Some(&seal_of(&client))).unwrap();
+        let executor = cluster.executor(Default::default());
+        let task = run(&executor, Some(&seal_of(&query)));
+        for runtime in [client.runtime_env(), query.runtime_env(), &task] {
+            let written = write(runtime, "file://", file.to_str().unwrap()).await;
+            match is_served {
+                true => written.unwrap(),
+                false => assert_eq!(kind(written), ErrorKind::PermissionDenied),
+            }
+            assert_eq!(file.exists(), is_served);
+        }
+    }
 }
 
 #[tokio::test]
@@ -208,6 +326,19 @@ fn footers_are_kept_by_handle_even_if_a_given_producer_shares_one_runtime() {
 }
 
 #[test]
+fn a_scheduler_keeps_16_handles() {
+    let scheduler = cluster().scheduler(Default::default());
+    let footers = |n: usize| {
+        let storage = Storage::from_properties([("s3.region", format!("r{n}"))]).unwrap();
+        let query = plan(&scheduler, Some(&seal(&cluster(), &storage))).unwrap();
+        query.runtime_env().cache_manager.get_file_metadata_cache()
+    };
+    let kept = Vec::from_iter((0..17).map(footers));
+    assert!(Arc::ptr_eq(&kept[1], &footers(1)));
+    assert!(!Arc::ptr_eq(&kept[0], &footers(0)));
+}
+
+#[test]
 fn a_key_may_have_space_around_it_but_not_be_short() {
     let typed = Cluster::new(&format!("\u{feff} {KEY}\r\n")).unwrap();
     let sealed = seal(&typed, &Storage::new());
@@ -248,7 +379,10 @@ async fn settings_and_debug_output_show_no_secret() {
     let planned = plan(&cluster().scheduler(Default::default()), Some(&sealed)).unwrap();
     let decoded = URL_SAFE_NO_PAD.decode(&sealed[3..]).unwrap();
     let mut shown = format!("{:?} {}", cluster(), String::from_utf8_lossy(&decoded));
-    for state in [state, planned] {
+    for (state, setting) in [
+        (state, "storage.handle,v1."),
+        (planned, "storage.handle,t1."),
+    ] {
         let stores = &state.runtime_env().object_store_registry;
         let store = stores.get_store(&"s3://lake".parse().unwrap()).unwrap();
         shown += &format!("{state:?} {stores:?} {store:?} {store}");
@@ -258,7 +392,7 @@ async fn settings_and_debug_output_show_no_secret() {
             "SELECT * FROM information_schema.df_settings",
         ] {
             let settings = rows(&context, sql).await.unwrap().concat();
-            assert!(settings.contains("storage.handle,v1."));
+            assert!(settings.contains(setting));
             shown += &settings;
         }
     }
