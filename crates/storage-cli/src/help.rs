@@ -14,7 +14,7 @@ Exit codes:
   2  a mistake in the command line  8  it may have taken effect: see `settle`
   3  not found                      9  `check` found commits to be unsafe
   4  a condition failed; a conflict
-  5  transient: try again later     130, 143  interrupted, terminated
+  5  transient: try again later     129, 130, 143  stopped by a signal
 
 Logs go to standard error, and follow RUST_LOG.";
 

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM, for commands that must tidy up before they end.
+//! Ctrl-C, SIGTERM and SIGHUP, for commands that must tidy up before they end.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use signal_hook::flag;
 pub(crate) struct Interrupt(Arc<AtomicUsize>);
 
 impl Interrupt {
-    /// Catches the first signal. A second one ends the process at once.
+    /// Catches the first signal. A second Ctrl-C or SIGTERM ends the process at once.
     pub(crate) fn catch() -> io::Result<Self> {
         let caught = Arc::new(AtomicUsize::new(0));
         let is_second = Arc::new(AtomicBool::new(false));
@@ -22,6 +22,11 @@ impl Interrupt {
             flag::register_conditional_default(signal, is_second.clone())?;
             flag::register(signal, is_second.clone())?;
             flag::register_usize(signal, caught.clone(), signal as usize)?;
+        }
+        // A closing terminal can send this twice, or beside SIGTERM, so it never counts as a second.
+        #[cfg(unix)]
+        if !is_ignored(libc::SIGHUP) {
+            flag::register_usize(libc::SIGHUP, caught.clone(), libc::SIGHUP as usize)?;
         }
         Ok(Self(caught))
     }
@@ -37,5 +42,17 @@ impl Interrupt {
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
+    }
+}
+
+/// As `nohup` leaves SIGHUP.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -69,6 +69,25 @@ impl Output {
         }
     }
 
+    /// If standard output is a file, leaves it to its owner alone.
+    pub(crate) fn make_private(&self) -> Result<(), Failure> {
+        #[cfg(unix)]
+        {
+            use std::fs::{File, Permissions};
+            use std::os::fd::AsFd;
+            use std::os::unix::fs::PermissionsExt;
+            let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+            let metadata = file.metadata()?;
+            let mode = metadata.permissions().mode();
+            if metadata.is_file() && mode & 0o077 != 0 {
+                let closed = file.set_permissions(Permissions::from_mode(mode & 0o700));
+                let why = "standard output is a file that cannot be closed to other users";
+                closed.map_err(|error| Failure::from(error).context(why))?;
+            }
+        }
+        Ok(())
+    }
+
     fn attempt(&self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {
         if self.is_open() {
             self.broken

@@ -61,12 +61,6 @@ impl Job<'_> {
         if is_within(&self.storage, to, from)? {
             return Err(refusal(to, "a folder cannot be copied into itself"));
         }
-        if is_local_folder(from) {
-            for error in storage_bundle::fs::unlisted(from)? {
-                let error = error.during(Operation::Copy);
-                self.failures.add(error, self.output);
-            }
-        }
         self.copy_folder(from, to).await?;
         if self.copied > 0 || self.failures.count() > 0 || is_local_folder(from) {
             Ok(())
@@ -142,10 +136,7 @@ impl Job<'_> {
                         queue.push(size, entry.location);
                     }
                     Ok(None) => is_listing = false,
-                    Err(error) => {
-                        is_listing = false;
-                        self.failures.add(error, self.output);
-                    }
+                    Err(error) => self.failures.add(error, self.output),
                 },
                 else => return Ok(()),
             }

@@ -49,7 +49,11 @@ pub(super) fn handle(
     if without_secrets {
         storage = storage.without_secrets();
     }
-    let json = escape_json(String::from_utf8_lossy(&storage.to_bytes()?).trim_end());
+    let bytes = storage.to_bytes()?;
+    if bytes != storage.without_secrets().to_bytes()? {
+        output.make_private()?;
+    }
+    let json = escape_json(String::from_utf8_lossy(&bytes).trim_end());
     output.bytes((json + "\n").as_bytes());
     Ok(())
 }

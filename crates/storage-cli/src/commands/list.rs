@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Serialize;
 use storage_bundle::{
@@ -68,21 +68,35 @@ pub(super) async fn ls(storage: &Storage, ls: Ls, output: &Output) -> Outcome {
     if let Some(key) = &ls.start_after {
         listing = listing.start_after(key);
     }
-    let mut listing = listing.fuse();
     let print = |entry: &Entry| {
         let row = Row::new(&entry.location, entry.metadata.as_ref());
         output.row(&row, &row);
     };
-    let held = listing
-        .by_ref()
-        .take(if is_parallel { MAX_SORTED } else { 1 });
-    let mut held: Vec<Entry> = held.try_collect().await?;
+    let most_held = if is_parallel { MAX_SORTED } else { 1 };
+    let (mut held, mut errors) = (Vec::new(), Vec::new());
+    while held.len() < most_held
+        && let Some(row) = listing.next().await
+    {
+        match row {
+            Ok(entry) => held.push(entry),
+            Err(error) => errors.push(error),
+        }
+    }
     held.sort_by(|a, b| a.location.key().cmp(b.location.key()));
     held.iter().for_each(print);
     while output.is_open()
-        && let Some(entry) = listing.try_next().await?
+        && let Some(row) = listing.next().await
     {
-        print(&entry);
+        match row {
+            Ok(entry) => print(&entry),
+            Err(error) => errors.push(error),
+        }
+    }
+    if let Some(last) = errors.pop() {
+        for error in errors {
+            output.failure(&error.into());
+        }
+        return Err(last.into());
     }
     // As in a shell, an object lists as itself. Keys that may only list cannot ask; that is no failure.
     if held.is_empty() && !at.is_prefix() && ls.start_after.is_none() {

@@ -1,6 +1,6 @@
 //! `put`, and `settle` for a write whose outcome was unknown.
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 
 use futures::Stream;
 use indicatif::HumanBytes;
@@ -90,10 +90,19 @@ fn in_words(written: &Written) -> String {
 /// runtime's shutdown.
 fn stdin() -> impl Stream<Item = Result<Bytes, Error>> + Send + 'static {
     let (sender, mut chunks) = mpsc::channel(2);
+    let was_terminal = io::stdin().is_terminal();
     std::thread::spawn(move || {
         loop {
             let mut chunk = Vec::with_capacity(CHUNK);
             let read = io::stdin().take(CHUNK as u64).read_to_end(&mut chunk);
+            // A terminal that hangs up reads as the end of the input, before any signal comes.
+            let read = match was_terminal && !io::stdin().is_terminal() {
+                true => Err(io::Error::new(
+                    io::ErrorKind::BrokenPipe,
+                    "the terminal is gone",
+                )),
+                false => read,
+            };
             let is_last = !matches!(read, Ok(CHUNK));
             let item = match read {
                 Ok(_) => Ok(Bytes::from(chunk)),

@@ -87,7 +87,7 @@ async fn remove_folder(storage: &Storage, at: &Location, rm: &Rm) -> Outcome<(u6
     }
     let report = match delete.await {
         // The folder itself was refused, so there is nothing to count.
-        Err(e) if e.effect() == Effect::NotApplied && e.location() == Some(&at.to_prefix()) => {
+        Err(e) if e.effect() == Effect::NotApplied && e.location() == Some(at) => {
             return Err(e.into());
         }
         outcome => outcome.unwrap_or_else(DeleteReport::from),

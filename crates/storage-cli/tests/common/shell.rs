@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses a part of this")]
 
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -48,6 +49,10 @@ impl Shell {
         std::fs::read(self.path(relative)).unwrap()
     }
 
+    pub(crate) fn mode(&self, relative: &str) -> u32 {
+        std::fs::metadata(self.path(relative)).unwrap().mode() & 0o777
+    }
+
     /// Every file under `relative`, hidden ones too, sorted.
     pub(crate) fn files(&self, relative: &str) -> Vec<String> {
         let mut found = Vec::new();
@@ -66,7 +71,18 @@ impl Shell {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_storage"));
+        self.prepare(Command::new(env!("CARGO_BIN_EXE_storage")), arguments)
+    }
+
+    /// Starts it from a shell that has run `setup`, such as `ulimit -n 64`.
+    pub(crate) fn spawn_after(&self, setup: &str, arguments: &[&str]) -> Child {
+        let mut shell = Command::new("/bin/sh");
+        let script = format!(r#"{setup} && exec "$0" "$@""#);
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_storage")]);
+        self.prepare(shell, arguments).spawn().unwrap()
+    }
+
+    fn prepare(&self, mut command: Command, arguments: &[&str]) -> Command {
         command
             .args(&self.settings)
             .args(arguments)

@@ -5,7 +5,7 @@
 #[path = "../common/shell.rs"]
 mod shell;
 
-use shell::{Shell, text};
+use shell::{MIB, Run, Shell, pattern, text};
 use storage_test_servers::external::minio;
 
 #[tokio::test]
@@ -23,4 +23,21 @@ async fn check_finds_minios_known_deviations() {
     );
     // Commits need none of them.
     run.succeeds();
+}
+
+#[tokio::test]
+async fn a_folder_goes_up_and_down_with_few_file_descriptors() {
+    let bucket = minio().bucket().await;
+    let (shell, url) = (Shell::with(bucket.properties), bucket.url + "t");
+    for index in 0..600 {
+        let size = if index % 50 == 0 { 6 * MIB } else { index };
+        shell.write(&format!("from/{}/{index}", index % 30), pattern(size));
+    }
+    for [from, to] in [["from", &url], [&url, "to"]] {
+        let copy = shell.spawn_after("ulimit -n 64", &["--json", "cp", "-r", from, to]);
+        assert_eq!(Run::of(copy).row()["copied"], 600);
+    }
+    for file in shell.files("from") {
+        assert!(shell.read(&format!("to/{file}")) == shell.read(&format!("from/{file}")));
+    }
 }

@@ -1,8 +1,8 @@
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
-use crate::shell::{MIB, Shell, json_lines, pattern};
+use crate::shell::{MIB, Run, Shell, json_lines, pattern, signal, wait_until};
 
 #[test]
 fn a_folder_is_copied_whole() {
@@ -159,7 +159,7 @@ fn a_link_past_the_limit_on_nesting_is_reported() {
 fn what_holds_no_object_is_no_failure() {
     let shell = Shell::new();
     shell.write("from/d/plain", "x");
-    shell.write("from/.storage~tmp-0", "x");
+    shell.write("from/.storage~tmp-4d2-17979cfe3d85cd15", "x");
     for (target, link) in [("..", "d/up"), ("gone", "broken"), ("loop", "loop")] {
         symlink(target, shell.path("from").join(link)).unwrap();
     }
@@ -176,4 +176,76 @@ fn a_copy_into_a_parent_never_overwrites_its_own_source() {
     assert!(!run.status.success());
     assert_eq!(shell.read("p/c/x"), b"outer");
     assert_eq!(shell.read("p/x"), b"outer");
+}
+
+#[test]
+fn a_file_with_a_reserved_name_fails_each_command_and_is_kept() {
+    let shell = Shell::new();
+    shell.write("from/.storage~notes", "mine");
+    shell.write("from/plain", "x");
+    for command in [
+        &["ls", "from"][..],
+        &["cp", "-r", "from", "to"],
+        &["rm", "-r", "from"],
+    ] {
+        let run = shell.json(command);
+        run.fails(6, "invalid_location");
+        assert!(run.stderr.contains(".storage~notes"), "{}", run.stderr);
+        assert_eq!(run.rows().len(), 1);
+    }
+    assert_eq!(shell.files("."), ["from/.storage~notes", "to/plain"]);
+}
+
+#[test]
+fn a_private_folder_is_copied_as_one() {
+    let shell = Shell::new();
+    shell.write("from/d/k", "x");
+    for (path, mode) in [("from", 0o700), ("from/d", 0o710), ("from/d/k", 0o600)] {
+        std::fs::set_permissions(shell.path(path), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    for command in [&["cp", "-r", "from", "to"][..], &["cp", "from/d/k", "one/"]] {
+        Run::of(shell.spawn_after("umask 022", command)).succeeds();
+    }
+    let modes = ["to", "to/d", "to/d/k", "one", "one/k"].map(|path| shell.mode(path));
+    assert_eq!(modes, [0o700, 0o710, 0o600, 0o710, 0o600]);
+}
+
+#[test]
+fn a_folder_is_copied_with_few_file_descriptors() {
+    let shell = Shell::new();
+    for index in 0..600 {
+        shell.write(&format!("from/{}/{index}", index % 30), "x");
+    }
+    let copy = shell.spawn_after("ulimit -n 64", &["--json", "cp", "-r", "from", "to"]);
+    assert_eq!(Run::of(copy).row()["copied"], 600);
+    assert_eq!(shell.files("to"), shell.files("from"));
+}
+
+#[test]
+fn nothing_of_a_killed_copy_outlasts_the_next() {
+    let shell = Shell::new();
+    shell.write("from/d/k", "new");
+    shell.write("to/d/k", "old");
+    // This holds the copy back, with its temporary file written.
+    let lock = std::fs::File::open(shell.path("to/d")).unwrap();
+    lock.lock().unwrap();
+    let child = shell.spawn(&["cp", "-r", "from", "to"]);
+    wait_until(|| shell.files("to").len() == 2);
+    signal(&child, "KILL");
+    assert_eq!(Run::of(child).code, None);
+    lock.unlock().unwrap();
+    shell.json(&["cp", "-r", "from", "to"]).succeeds();
+    assert_eq!(shell.files("to"), ["d/k"]);
+}
+
+#[test]
+fn a_signal_stops_the_copy_of_a_large_file() {
+    let shell = Shell::new();
+    let large = std::fs::File::create(shell.path("large")).unwrap();
+    large.set_len(8 << 30).unwrap();
+    let child = shell.spawn(&["--json", "cp", "large", "to/"]);
+    wait_until(|| !shell.files("to").is_empty());
+    signal(&child, "HUP");
+    Run::of(child).fails(129, "interrupted");
+    assert_eq!(shell.files("to"), [""; 0]);
 }

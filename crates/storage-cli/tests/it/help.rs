@@ -13,7 +13,7 @@ fn numbers(text: &str) -> Vec<u8> {
 
 #[test]
 fn the_help_and_the_manual_give_every_exit_code() {
-    const CODES: [u8; 12] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 130, 143];
+    const CODES: [u8; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 129, 130, 143];
     let help = Shell::new().run(&["--help"]);
     let (_, in_help) = help.succeeds().text().split_once("Exit codes:").unwrap();
     assert_eq!(numbers(in_help), CODES);

@@ -21,10 +21,16 @@ fn shell(server: &Scripted) -> Shell {
 }
 
 fn listing(keys: &[String]) -> Reply {
+    listing_page(keys, None)
+}
+
+fn listing_page(keys: &[String], next: Option<usize>) -> Reply {
     let row = |key| format!("<Contents><Key>{key}</Key><Size>1</Size></Contents>");
     let rows: String = keys.iter().map(row).collect();
+    let token = next.map(|next| format!("<NextContinuationToken>{next}</NextContinuationToken>"));
+    let (is_cut, token) = (token.is_some(), token.unwrap_or_default());
     Reply::ok(format!(
-        "<ListBucketResult><IsTruncated>false</IsTruncated>{rows}</ListBucketResult>"
+        "<ListBucketResult><IsTruncated>{is_cut}</IsTruncated>{token}{rows}</ListBucketResult>"
     ))
 }
 
@@ -150,7 +156,11 @@ fn each_key_that_a_batch_delete_refuses_is_reported() {
 fn an_interrupt_aborts_an_upload_even_while_it_is_starting() {
     const STARTED: &str =
         "<InitiateMultipartUploadResult><UploadId>u1</UploadId></InitiateMultipartUploadResult>";
-    for interrupt_at in ["POST", "PUT"] {
+    for (interrupt_at, signals, code) in [
+        ("POST", &["INT"][..], 130),
+        ("PUT", &["INT"], 130),
+        ("POST", &["HUP", "HUP"], 129),
+    ] {
         let server = Scripted::with(|request| match request.method.as_str() {
             "POST" => Reply::ok(STARTED).after(Duration::from_secs(1)),
             "PUT" => Reply::never(),
@@ -166,9 +176,9 @@ fn an_interrupt_aborts_an_upload_even_while_it_is_starting() {
                 .iter()
                 .any(|request| request.method == interrupt_at)
         });
-        signal(&child, "INT");
+        signals.iter().for_each(|name| signal(&child, name));
         assert_eq!(
-            Run::of(child).fails(130, "interrupted")["effect"],
+            Run::of(child).fails(code, "interrupted")["effect"],
             "not_applied"
         );
         let requests = server.requests();
@@ -233,4 +243,24 @@ fn a_recursive_listing_of_a_cloud_store_is_printed_in_key_order() {
         .json(&["ls", "-r", "s3a://b/t"])
         .column("location");
     assert_eq!(listed, ["s3a://b/t/a", "s3a://b/t/a/x", "s3a://b/t/b"]);
+}
+
+#[test]
+fn only_the_first_200_000_rows_of_a_parallel_listing_are_sorted() {
+    const ROWS: usize = 200_002;
+    let keys: Vec<_> = (0..ROWS).rev().map(|n| format!("t/{n:06}")).collect();
+    let pages: Vec<_> = keys.chunks(50_000).map(<[_]>::to_vec).collect();
+    let server = Scripted::with(move |request| {
+        let page = request
+            .query("continuation-token")
+            .map_or(0, |n| n.parse().unwrap());
+        listing_page(
+            &pages[page],
+            Some(page + 1).filter(|next| *next < pages.len()),
+        )
+    });
+    let run = shell(&server).run(&["ls", "-r", "s3://b/t"]);
+    let lines = run.succeeds().text().lines();
+    let listed = lines.map(|line| line.rsplit_once('/').unwrap().1.parse::<usize>().unwrap());
+    assert!(listed.eq((2..ROWS).chain([1, 0])));
 }

@@ -160,3 +160,15 @@ fn a_settings_file_that_cannot_be_used_is_named() {
             .fails(6, "too_large");
     }
 }
+
+#[test]
+fn a_file_that_takes_a_handles_secrets_is_closed_to_others() {
+    let shell = Shell::with([("s3.access-key-id", "id"), ("s3.secret-access-key", CANARY)]);
+    for (command, mode) in [
+        (&["handle", "--without-secrets"][..], 0o644),
+        (&["handle"], 0o600),
+    ] {
+        crate::shell::Run::of(shell.spawn_after("umask 022 && exec > h", command)).succeeds();
+        assert_eq!(shell.mode("h"), mode);
+    }
+}

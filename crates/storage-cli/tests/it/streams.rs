@@ -72,6 +72,7 @@ fn a_signal_publishes_nothing_and_leaves_no_temporary_file() {
         ("INT", 130, 2 * MIB),
         ("INT", 130, 24 * MIB),
         ("TERM", 143, 24 * MIB),
+        ("HUP", 129, 24 * MIB),
     ] {
         let shell = Shell::with([("io.part-size", "5MiB")]);
         shell.write("t/k", "old");
@@ -90,6 +91,20 @@ fn a_signal_publishes_nothing_and_leaves_no_temporary_file() {
         assert_eq!(shell.files("t"), ["k"]);
         assert_eq!(shell.read("t/k"), b"old");
     }
+}
+
+#[test]
+fn a_hangup_that_is_ignored_stops_nothing() {
+    let shell = Shell::new();
+    let mut child = shell.spawn_after("trap '' HUP", &["--json", "put", "k"]);
+    child
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all(&pattern(MIB))
+        .unwrap();
+    signal(&child, "HUP");
+    assert_eq!(Run::of(child).row()["size"], MIB);
 }
 
 #[cfg(target_os = "linux")]

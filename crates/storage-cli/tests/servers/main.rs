@@ -80,12 +80,18 @@ async fn a_second_process_needs_only_the_handle() {
 fn cut_off_after_a_put() -> (FaultProxy, Shell) {
     let proxy = FaultProxy::start(&moto().endpoint());
     let mut landed = false;
-    proxy.set_rule(move |request| match (landed, request.method == "PUT") {
-        (true, _) => Fault::Answer(Reply::xml_error(500, "InternalError")),
-        (false, false) => Fault::None,
-        (false, true) => {
-            landed = true;
-            Fault::LoseReply
+    let prepares_log = |path: &str| path.contains("/_log/") && !path.contains("/entries/");
+    proxy.set_rule(move |request| {
+        match (
+            landed,
+            request.method == "PUT" && !prepares_log(request.path()),
+        ) {
+            (true, _) => Fault::Answer(Reply::xml_error(500, "InternalError")),
+            (false, false) => Fault::None,
+            (false, true) => {
+                landed = true;
+                Fault::LoseReply
+            }
         }
     });
     let mut properties = moto().properties();
@@ -198,4 +204,29 @@ fn a_progress_bar_shows_on_a_terminal_only() {
         "{screen}"
     );
     assert_eq!(shell.run(&["cp", "-r", "from", "to"]).succeeds().stderr, "");
+}
+
+/// No signal is sent: the command must notice by itself, and has nowhere to print.
+#[test]
+fn a_terminal_that_hangs_up_is_not_the_end_of_the_input() {
+    const HANG_UP: &str = "
+import os, pty, subprocess, sys
+ours, its = pty.openpty()
+put = subprocess.Popen(sys.argv[1:], stdin=its, stdout=its, stderr=its)
+os.write(ours, b'half of it\\n')
+seen = b''
+while seen.count(b'B/s') < 3:
+    seen += os.read(ours, 4096)
+os.close(ours)
+print(put.wait())";
+    let shell = Shell::new();
+    let output = python()
+        .args(["-c", HANG_UP, env!("CARGO_BIN_EXE_storage"), "put", "k"])
+        .current_dir(shell.path("."))
+        .env("TERM", "xterm")
+        .env_remove("NO_COLOR")
+        .output();
+    let code = String::from_utf8(output.unwrap().stdout).unwrap();
+    assert_eq!(code.trim(), "5");
+    assert_eq!(shell.files("."), [""; 0]);
 }
