@@ -20,6 +20,9 @@ const CLOUD_PREFIXES: &[&str] = &[
     "IDENTITY_",
     "MINIO_",
     "MSI_",
+    "RCLONE_",
+    "STORAGE_EMULATOR_",
+    "WEED_",
 ];
 
 /// Changes to this process's environment. `None` removes a variable.

@@ -21,13 +21,28 @@ use crate::workspace::Workspace;
 const START_LIMIT: Duration = Duration::from_secs(300);
 /// A name, and any 32 bytes in Base64. With it MinIO accepts SSE-S3 and SSE-KMS.
 const MINIO_KMS_KEY: &str = "test-key:MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=";
+/// MinIO's default access key and secret, which the other S3 servers are given too.
+const S3_KEY: &str = "minioadmin";
+/// What SeaweedFS listens on besides its S3 port.
+const SEAWEEDFS_PORTS: &[&str] = &[
+    "master.port",
+    "master.port.grpc",
+    "volume.port",
+    "volume.port.grpc",
+    "filer.port",
+    "filer.port.grpc",
+    "s3.port.grpc",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Kind {
     Moto,
     Azurite,
     Webdav,
+    FakeGcs,
     Minio,
+    Rclone,
+    Seaweedfs,
 }
 
 impl Kind {
@@ -37,9 +52,11 @@ impl Kind {
 
     fn prerequisites(self) -> &'static [Prerequisite] {
         match self {
-            Self::Moto | Self::Webdav => &[Prerequisite::Python],
+            Self::Moto | Self::Webdav | Self::FakeGcs => &[Prerequisite::Python],
             Self::Azurite => &[Prerequisite::Python, Prerequisite::Node, Prerequisite::Npm],
-            Self::Minio => &[Prerequisite::Python, Prerequisite::Conda],
+            Self::Minio | Self::Rclone | Self::Seaweedfs => {
+                &[Prerequisite::Python, Prerequisite::Conda]
+            }
         }
     }
 
@@ -49,7 +66,10 @@ impl Kind {
         let mut command = Command::new(match self {
             Self::Moto | Self::Webdav => install::python(workspace)?,
             Self::Azurite => Prerequisite::Node.find()?.into(),
+            Self::FakeGcs => install::fake_gcs(workspace)?,
             Self::Minio => install::minio(workspace)?,
+            Self::Rclone => install::rclone(workspace)?,
+            Self::Seaweedfs => install::seaweedfs(workspace)?,
         });
         match self {
             Self::Moto => command
@@ -64,11 +84,30 @@ impl Kind {
                 .args(["-m", "wsgidav.server.server_cli", "--quiet"])
                 .args(["--host", &host, "--port", &port, "--config"])
                 .arg(write_webdav_config(data)?),
+            Self::FakeGcs => command
+                .args(["-scheme", "http", "-host", &host, "-port", &port])
+                .args(["-backend", "memory", "-log-level", "error"])
+                .args(["-public-host", &address.to_string()]),
             Self::Minio => command
                 .args(["server", "--quiet", "--address", &address.to_string()])
                 .arg(data)
                 .arg("--certs-dir")
                 .arg(data.with_extension("certs")),
+            Self::Rclone => command
+                .args(["serve", "s3", "--config=", "--addr", &address.to_string()])
+                .args(["--auth-key", &format!("{S3_KEY},{S3_KEY}")])
+                .arg("--cache-dir")
+                .arg(data.with_extension("cache"))
+                .arg(data),
+            Self::Seaweedfs => command
+                .args(["server", "-s3", "-s3.port", &port, "-s3.port.iceberg=0"])
+                .args(["-ip", &host, "-ip.bind", &host, "-master.telemetry=false"])
+                // Every bucket takes a volume of its own.
+                .args(["-master.peers=none", "-volume.max=10000"])
+                .args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"])
+                .args(seaweedfs_ports()?)
+                .arg("-dir")
+                .arg(data),
         };
         Ok(command)
     }
@@ -80,9 +119,27 @@ impl Kind {
                 ("MINIO_BROWSER", "off"),
                 ("MINIO_KMS_SECRET_KEY", MINIO_KMS_KEY),
             ],
+            Self::Seaweedfs => &[
+                ("AWS_ACCESS_KEY_ID", S3_KEY),
+                ("AWS_SECRET_ACCESS_KEY", S3_KEY),
+                ("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1"),
+            ],
             _ => &[],
         }
     }
+}
+
+/// Listeners on `count` free ports. All are held at once, so that none is handed out twice.
+fn free_ports(count: usize) -> Result<Vec<TcpListener>> {
+    let bind = |_| Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+    (0..count).map(bind).collect()
+}
+
+fn seaweedfs_ports() -> Result<Vec<String>> {
+    let ports = free_ports(SEAWEEDFS_PORTS.len())?;
+    let flag =
+        |(name, port): (_, TcpListener)| Ok(format!("-{name}={}", port.local_addr()?.port()));
+    SEAWEEDFS_PORTS.iter().zip(ports).map(flag).collect()
 }
 
 /// Serves `data` twice: to one user at the root, and read-only to anyone under `/public`.
@@ -126,11 +183,7 @@ impl Servers {
             scratch,
         };
         servers.environment.set("STORAGE_TEST_PYTHON", python);
-        // All are held at once, so that the system cannot hand one port out twice.
-        let ports = kinds
-            .iter()
-            .map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
-        let ports = ports.collect::<Result<Vec<_>, _>>()?;
+        let ports = free_ports(kinds.len())?;
         for (kind, port) in kinds.into_iter().zip(ports) {
             servers.spawn(workspace, kind, port)?;
         }

@@ -11,6 +11,16 @@ use crate::quickstart;
 use crate::servers::{Kind, Servers};
 use crate::workspace::{BALLISTA, ICEBERG, SQLITE, SQLITE_MANIFEST, Workspace};
 
+const TEST_SERVERS: &[Kind] = &[Kind::Moto, Kind::Azurite, Kind::Webdav, Kind::FakeGcs];
+const INTEROP_SERVERS: &[Kind] = &[
+    Kind::Moto,
+    Kind::Azurite,
+    Kind::FakeGcs,
+    Kind::Minio,
+    Kind::Rclone,
+    Kind::Seaweedfs,
+];
+
 /// Which tests to run.
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct Selection {
@@ -36,13 +46,13 @@ pub(crate) fn test(workspace: &Workspace, selection: &Selection) -> Result<()> {
     if selection.has(SQLITE) {
         commands.push(sqlite_tests(workspace));
     }
-    let servers = Servers::start(workspace, &[Kind::Moto, Kind::Azurite, Kind::Webdav])?;
+    let servers = Servers::start(workspace, TEST_SERVERS)?;
     selection.run(commands, Some(&build), servers)
 }
 
 /// The `interop` targets of the default members, and every test of a heavy package.
 pub(crate) fn interop(workspace: &Workspace, selection: &Selection) -> Result<()> {
-    let servers = || Servers::start(workspace, &[Kind::Minio, Kind::Moto, Kind::Azurite]);
+    let servers = || Servers::start(workspace, INTEROP_SERVERS);
     let mut build = Build::of_task(workspace, &selection.packages)?;
     if selection.packages.is_empty() && is_one_build() {
         // `test` has Iceberg's other tests then. These ones run its example.

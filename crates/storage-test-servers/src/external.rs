@@ -50,7 +50,10 @@ blobs = BlobServiceClient(os.environ['ENDPOINT'],
 enum Kind {
     Moto,
     Minio,
+    Rclone,
+    Seaweedfs,
     Azurite,
+    FakeGcs,
 }
 
 /// A running object store.
@@ -65,7 +68,7 @@ pub struct Server {
 pub struct Bucket {
     /// Its name.
     pub name: String,
-    /// `s3://NAME/` or `az://NAME/`.
+    /// `s3://NAME/`, `az://NAME/` or `gs://NAME/`.
     pub url: String,
     /// What a handle needs to reach it.
     pub properties: Vec<(String, String)>,
@@ -94,6 +97,24 @@ pub fn moto() -> Server {
 /// MinIO: S3 and STS with signatures checked.
 pub fn minio() -> Server {
     Server::at(Kind::Minio, &variable("STORAGE_TEST_MINIO", "interop"))
+}
+
+/// `rclone serve s3` over a folder, with signatures checked.
+pub fn rclone() -> Server {
+    Server::at(Kind::Rclone, &variable("STORAGE_TEST_RCLONE", "interop"))
+}
+
+/// SeaweedFS's S3 gateway, with signatures checked.
+pub fn seaweedfs() -> Server {
+    Server::at(
+        Kind::Seaweedfs,
+        &variable("STORAGE_TEST_SEAWEEDFS", "interop"),
+    )
+}
+
+/// fake-gcs-server: GCS's JSON API, for anyone.
+pub fn fake_gcs() -> Server {
+    Server::at(Kind::FakeGcs, &variable("STORAGE_TEST_FAKEGCS", "test"))
 }
 
 /// Azurite: the Azure Blob API with signatures checked.
@@ -144,7 +165,7 @@ impl Server {
     pub fn endpoint(&self) -> String {
         match self.kind {
             Kind::Azurite => format!("http://{}/{AZURITE_ACCOUNT}", self.address),
-            Kind::Moto | Kind::Minio => format!("http://{}", self.address),
+            _ => format!("http://{}", self.address),
         }
     }
 
@@ -152,17 +173,16 @@ impl Server {
     pub fn access_key(&self) -> &'static str {
         match self.kind {
             Kind::Moto => "testing",
-            Kind::Minio => "minioadmin",
             Kind::Azurite => AZURITE_ACCOUNT,
+            _ => "minioadmin",
         }
     }
 
     /// The access key's secret, or Azurite's account key.
     pub fn secret_key(&self) -> &'static str {
         match self.kind {
-            Kind::Moto => "testing",
-            Kind::Minio => "minioadmin",
             Kind::Azurite => AZURITE_KEY,
+            _ => self.access_key(),
         }
     }
 
@@ -176,7 +196,11 @@ impl Server {
                 ("adls.account-key", self.secret_key()),
                 ("adls.disable-managed-identity", "true"),
             ],
-            Kind::Moto | Kind::Minio => &[
+            Kind::FakeGcs => &[
+                ("gcs.service.host", endpoint.as_str()),
+                ("gcs.no-auth", "true"),
+            ],
+            _ => &[
                 ("s3.endpoint", endpoint.as_str()),
                 ("s3.region", "us-east-1"),
                 ("s3.access-key-id", self.access_key()),
@@ -202,10 +226,10 @@ impl Server {
         let name = format!("test-{:016x}", fastrand::u64(..));
         let scheme = match self.kind {
             Kind::Moto => {
-                self.put(&format!("/{name}")).await;
+                self.create("PUT", &format!("/{name}"), "").await;
                 "s3"
             }
-            Kind::Minio => {
+            Kind::Minio | Kind::Rclone | Kind::Seaweedfs => {
                 let (server, name) = (*self, name.clone());
                 let create =
                     move || server.python("s3.create_bucket(Bucket=sys.argv[1])", &[&name]);
@@ -214,9 +238,15 @@ impl Server {
             }
             Kind::Azurite => {
                 let query = format!("restype=container&{AZURITE_CREATE_SAS}");
-                self.put(&format!("/{AZURITE_ACCOUNT}/{name}?{query}"))
-                    .await;
+                let target = format!("/{AZURITE_ACCOUNT}/{name}?{query}");
+                self.create("PUT", &target, "").await;
                 "az"
+            }
+            Kind::FakeGcs => {
+                let bucket = format!(r#"{{"name": "{name}"}}"#);
+                self.create("POST", "/storage/v1/b?project=test", &bucket)
+                    .await;
+                "gs"
             }
         };
         Bucket {
@@ -233,7 +263,7 @@ impl Server {
     pub fn python(&self, script: &str, arguments: &[&str]) -> String {
         let client = match self.kind {
             Kind::Azurite => AZURE_CLIENT,
-            Kind::Moto | Kind::Minio => BOTO3_CLIENT,
+            _ => BOTO3_CLIENT,
         };
         let output = python()
             .args(["-c", &format!("{client}{script}")])
@@ -248,11 +278,12 @@ impl Server {
         String::from_utf8(output.stdout).expect("the script prints UTF-8")
     }
 
-    async fn put(&self, target: &str) {
+    async fn create(&self, method: &str, target: &str, body: &str) {
         let address = self.address;
         let request = format!(
-            "PUT {target} HTTP/1.1\r\nHost: {address}\r\nContent-Length: 0\r\n\
-             Connection: close\r\n\r\n"
+            "{method} {target} HTTP/1.1\r\nHost: {address}\r\nContent-Length: {}\r\n\
+             Connection: close\r\n\r\n{body}",
+            body.len()
         );
         let mut reply = String::new();
         let exchange = async {
