@@ -13,7 +13,7 @@ use crate::copied_source::CopiedSource;
 use crate::read::stream_whole;
 use crate::request::{Attempts, Lane, Replay, Target, is_declined};
 use crate::same_object::{is_same_object, proves_same_object, share_marks};
-use crate::write::{Transfer, WriteOptions, publish, require_condition};
+use crate::write::{Transfer, WriteOptions, attributes, publish, require_condition};
 
 /// A copy, from [`Storage::copy`](crate::Storage::copy).
 ///
@@ -156,12 +156,24 @@ async fn copy(
 ) -> Result<(Written, CopiedSource)> {
     let mut restarts = Attempts::new(Replay::Harmless);
     if is_same_object(from, to) || from.store.id == to.store.id && to.has(Capability::Copy) {
-        let (source, _) = from.stat().await.map_err(|error| from.label(error))?;
-        match copy_within(from, to, condition, &source).await {
-            Ok(written) => return Ok((written, CopiedSource::new(source))),
-            // A source that has changed since the stat is streamed in its new state.
-            Err(e) if e.kind() == ErrorKind::NotFound || is_declined(&e) => {}
-            Err(error) => return Err(error),
+        let stat = async || from.stat().await.map_err(|error| from.label(error));
+        let (mut source, _) = stat().await?;
+        loop {
+            let error = match copy_within(from, to, condition, &source).await {
+                Ok(written) => return Ok((written, CopiedSource::new(source))),
+                Err(error) if is_declined(&error) => break,
+                Err(error) if error.kind() == ErrorKind::NotFound => error,
+                Err(error) => return Err(error),
+            };
+            // Only the store's own copy keeps all that it has, such as a file's mode. But some
+            // stores refuse it though the source has not changed.
+            let (now, _) = stat().await?;
+            if now.version == std::mem::replace(&mut source, now.clone()).version {
+                break;
+            }
+            restarts
+                .failed(from, error.with_kind(ErrorKind::Contended))
+                .await?;
         }
     }
     loop {
@@ -207,7 +219,7 @@ fn options(to: &Target, condition: &Condition, source: &Metadata) -> WriteOption
     let mut options = WriteOptions::default();
     options.request.condition = condition.clone();
     options.request.attributes = match to.has(Capability::Attributes) {
-        true => source.attributes.clone(),
+        true => attributes::for_copy(&source.attributes, &to.location),
         false => Attributes::default(),
     };
     options.size_hint = Some(source.size);

@@ -62,15 +62,17 @@ impl<S: State> Inner<S> {
 
     async fn fills_a_gap(&self, entry: &Entry<S::Change>) -> Result<bool> {
         let store = &self.store;
+        // Listed first, so that a successor that lands meanwhile cannot pass for one past a gap.
+        let later = store.listed(entry.version).await?.min();
         if let Some(next) = store.entry(entry.version + 1).await? {
             return Ok(next.parent != Some(entry.id));
         }
-        let Some(later) = store.listed(entry.version).await?.min() else {
+        let Some(later) = later else {
             return Ok(false);
         };
-        // By the store's own clock, what descends from an entry is written after it.
+        // By the store's own clock, what descends from an entry is not written before it.
         let stat = |version| store.storage.stat(store.layout().entry(version));
         let (later, ours) = future::try_join(stat(later), stat(entry.version)).await?;
-        Ok(later.modified.is_some() && later.modified <= ours.modified)
+        Ok(later.modified.is_some() && later.modified < ours.modified)
     }
 }

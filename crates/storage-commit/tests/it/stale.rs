@@ -1,10 +1,11 @@
 //! Writers whose table was deleted under them, or whose log has a gap.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use futures::TryStreamExt;
 use storage_commit::{Engine, FileSet, Pointer, Retries, Table};
-use storage_io::{ErrorKind, Storage};
+use storage_io::{Backend, ErrorKind, Layer, Location, Metadata, Result, Storage, async_trait};
 use storage_testkit::{Call, Fault, Faults, Script};
 use tokio::time::sleep;
 
@@ -230,6 +231,36 @@ async fn an_entry_that_others_have_built_on_is_never_taken_back() {
         }
         assert!(store.exists(urls(&store).await.entry(2)).await.unwrap());
     }
+}
+
+/// Gives all objects one time, as a store does that counts in seconds.
+#[derive(Debug)]
+struct CoarseClock;
+
+#[async_trait]
+impl Layer for CoarseClock {
+    async fn stat(&self, next: &Arc<dyn Backend>, at: &Location) -> Result<Metadata> {
+        Ok(next
+            .stat(at)
+            .await?
+            .with_modified(Some(SystemTime::UNIX_EPOCH)))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_garbled_listing_does_not_take_back_an_entry_that_has_a_successor() {
+    let store = through(&private_store(), CoarseClock);
+    let (slow, faults) = warm(&store).await;
+    let garbled = Script::new(Fault::FailBefore).kind(ErrorKind::Corrupt);
+    faults.script(garbled.on(Call::List));
+    faults.script(Script::new(Fault::Delay).on(Call::List).delay(HOLD));
+    let other = async {
+        sleep(HOLD / 2).await;
+        grow(&open(&store).await, 1).await;
+    };
+    let (done, ()) = tokio::join!(slow.commit(adding("slow")), other);
+    assert_eq!(done.unwrap().version, 2);
+    assert_eq!(open(&store).await.current().state().len(), 3);
 }
 
 #[tokio::test]

@@ -3,8 +3,10 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::sync::{Arc, Once};
 
 use rustix::fs::{XattrFlags, getxattr, setxattr};
+use storage_core::{Backend, CopyRequest, Layer, Location, Result, Version, async_trait};
 use storage_io::Storage;
 
 use crate::Disk;
@@ -133,5 +135,37 @@ async fn an_acl_stays_with_the_bits_that_it_explains() {
         let mut stored = [0; 256];
         let len = getxattr(disk.path(key), ACL, &mut stored).unwrap();
         assert_eq!(&stored[..len], acl, "{key}");
+    }
+}
+
+#[tokio::test]
+async fn a_copy_stays_private_when_its_source_changes_under_it() {
+    let disk = Disk::new();
+    disk.plant(&["k"]);
+    chmod(&disk, &[("k", 0o600)]);
+    let storage = Storage::builder()
+        .layer(ChangesSource(Once::new()))
+        .build()
+        .unwrap();
+    storage.copy(disk.at("k"), disk.at("copy")).await.unwrap();
+    assert_eq!(fs::read(disk.path("copy")).unwrap(), b"changed");
+    assert_eq!(mode(disk.path("copy")), 0o600);
+}
+
+#[derive(Debug)]
+struct ChangesSource(Once);
+
+#[async_trait]
+impl Layer for ChangesSource {
+    async fn copy(
+        &self,
+        next: &Arc<dyn Backend>,
+        from: &Location,
+        to: &Location,
+        request: &CopyRequest,
+    ) -> Result<Option<Version>> {
+        self.0
+            .call_once(|| fs::write(from.to_path().unwrap(), "changed").unwrap());
+        next.copy(from, to, request).await
     }
 }
