@@ -25,10 +25,12 @@ mod connection_string;
 mod container;
 mod encryption;
 mod errors;
+mod foreign;
 mod names;
 
 use std::sync::Arc;
 
+use storage_cloud::ForeignKeys;
 use storage_core::{Backend, Context, Factory, Key, Location, Properties, Result, keys};
 
 use crate::blob::BlobStore;
@@ -60,6 +62,15 @@ impl Factory for AzureFactory {
 
     fn keys(&self) -> Vec<Key> {
         [keys::AZURE, keys::HTTP, keys::CATALOG].concat()
+    }
+
+    fn key_for(&self, name: &str, value: &str) -> Option<Key> {
+        foreign::FOREIGN.key_for(name, value)
+    }
+
+    fn is_for_other_stores(&self, name: &str, store: &str) -> bool {
+        let account = store.split_once('@').map_or(store, |(_, host)| host);
+        ForeignKeys::is_for_other_stores(name, account.split('.').next().unwrap_or(account))
     }
 
     fn store_name(&self, location: &Location, properties: &Properties) -> String {

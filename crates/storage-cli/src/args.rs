@@ -196,10 +196,10 @@ pub(crate) struct Cp {
     /// How many objects to copy at once
     #[arg(short, long, default_value_t = 64, value_parser = value_parser!(u16).range(1..=1024))]
     pub(crate) jobs: u16,
-    /// A URL or a local path
+    /// A URL, a local path, or `-` for standard input
     #[arg(value_hint = AnyPath)]
     pub(crate) from: String,
-    /// If it ends in `/` or is a local folder, one object keeps its name inside it
+    /// If it ends in `/` or is a local folder, one object keeps its name inside it. `-` is standard output
     #[arg(value_hint = AnyPath)]
     pub(crate) to: String,
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use http::header::CONTENT_LENGTH;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::request::Parts;
 use http::{HeaderValue, Method};
 use storage_core::{Context, Error, ErrorClass, ErrorKind, Location, Result};
@@ -142,15 +142,19 @@ impl<C: Cloud> Client<C> {
         }
     }
 
-    /// The reply to a HEAD has no body, so only a GET can tell an expired token from a denial,
-    /// or throttling from an outage.
     async fn attempt(&self, request: &Request, proof: &Proof<'_, C>) -> Answer {
-        let answer = self.send_once(request, proof).await?;
+        let mut answer = self.send_once(request, proof).await?;
+        let mut next = request.plainer(&answer);
+        while let Some(plainer) = next {
+            drop(answer);
+            answer = self.send_once(&plainer, proof).await?;
+            next = plainer.plainer(&answer);
+        }
         if let Err(refusal) = &answer
             && request.method == Method::HEAD
-            && matches!(refusal.status, 400 | 401 | 403 | 409 | 503)
-            && refusal.error.code().is_none()
-            && let Ok(Err(explained)) = self.send_once(&request.as_probing_get(), proof).await
+            && needs_a_body::<C>(refusal)
+            && let probe = request.as_probing_get().accept_gzip(false)
+            && let Ok(Err(explained)) = self.send_once(&probe, proof).await
             && explained.status == refusal.status
         {
             return Ok(Err(explained));
@@ -166,6 +170,11 @@ impl<C: Cloud> Client<C> {
             // GCS wants it. It stays unsigned, as proxies drop it.
             let length = head.headers.entry(CONTENT_LENGTH);
             length.or_insert(HeaderValue::from_static("0"));
+        }
+        if request.accepts_gzip {
+            // Unsigned, as proxies rewrite it.
+            let gzip = HeaderValue::from_static("gzip");
+            head.headers.insert(ACCEPT_ENCODING, gzip);
         }
         let sent = Sent::new(C::ERRORS, &request.condition, &mut head);
         let transport = &self.0.transport;
@@ -191,6 +200,19 @@ impl<C: Cloud> Client<C> {
             }
         }
     }
+}
+
+/// The reply to a HEAD has no body, so only a GET can tell an expired token from a denial,
+/// throttling from an outage, or a missing object from a web server's missing page.
+fn needs_a_body<C: Cloud>(refusal: &Refusal) -> bool {
+    let is_foreign = || {
+        let media = refusal.header("content-type");
+        refusal.header(C::ERRORS.request_id_header).is_none()
+            && media.is_some_and(|media| !media.contains("xml"))
+    };
+    refusal.error.code().is_none()
+        && (matches!(refusal.status, 400 | 401 | 403 | 409 | 503)
+            || refusal.status == 404 && is_foreign())
 }
 
 /// What one attempt is signed with.

@@ -4,7 +4,8 @@
 //! A backend describes its service by implementing [`Cloud`], and opens a [`Client`]. It then
 //! builds a [`Request`] for each call, and reads the [`Reply`]. The client picks the credential,
 //! signs, sends, and turns a refusal into a classified error. It makes one attempt, but for a
-//! single resend after it has renewed a credential that the store refused.
+//! resend after it has renewed a credential that the store refused, or in a plainer form when the
+//! reply to a read does not say enough.
 //!
 //! Applications do not use this crate directly. Its API names types of `http` 1 and `url` 2. What
 //! names a type of `reqsign` is hidden and may change in any release, so the backends that use it
@@ -16,6 +17,8 @@ mod client;
 mod cloud;
 mod credentials;
 mod customer_key;
+mod foreign;
+mod plainer;
 mod presign;
 mod reply;
 #[doc(hidden)]
@@ -32,7 +35,9 @@ pub use client::Client;
 pub use cloud::{Cloud, Settings};
 pub use credentials::Source;
 pub use customer_key::CustomerKey;
+pub use foreign::ForeignKeys;
 pub use presign::Presigning;
 pub use reply::{AttributeHeaders, ErrorTable, ItemErrors, Refusal, Reply};
 pub use request::Request;
+pub use transport::Proxies;
 pub use xml::Element;

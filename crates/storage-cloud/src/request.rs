@@ -18,12 +18,16 @@ pub struct Request {
     pub(crate) method: Method,
     url: String,
     headers: HeaderMap,
+    pub(crate) range: Option<ByteRange>,
     pub(crate) body: Payload,
     pub(crate) at: Location,
     pub(crate) also_at: Vec<Location>,
     pub(crate) condition: Condition,
     pub(crate) accepted: Vec<u16>,
     pub(crate) is_unsigned: bool,
+    pub(crate) accepts_gzip: bool,
+    /// Whether this is a GET in place of a HEAD.
+    pub(crate) is_probe: bool,
     fault: Option<Error>,
 }
 
@@ -35,12 +39,15 @@ impl Request {
             method,
             url: url.into(),
             headers: HeaderMap::new(),
+            range: None,
             body: Payload::default(),
             at: at.clone(),
             also_at: Vec::new(),
             condition: Condition::None,
             accepted: Vec::new(),
             is_unsigned: false,
+            accepts_gzip: false,
+            is_probe: false,
             fault: None,
         }
     }
@@ -82,9 +89,11 @@ impl Request {
     }
 
     /// Sets the `Range` header, unless the whole object is wanted.
-    pub fn range(self, range: ByteRange) -> Self {
+    pub fn range(mut self, range: ByteRange) -> Self {
         // Servers read offsets as signed numbers, and no object is that long.
         const MAX: u64 = i64::MAX as u64;
+        self.headers.remove(RANGE);
+        self.range = Some(range).filter(|range| *range != ByteRange::All);
         let span = match range {
             ByteRange::All => return self,
             ByteRange::Between { start, end } if end < MAX => {
@@ -154,6 +163,12 @@ impl Request {
         self
     }
 
+    /// Says whether the body may come as gzip. It is never unpacked.
+    pub fn accept_gzip(mut self, accepts: bool) -> Self {
+        self.accepts_gzip = accepts;
+        self
+    }
+
     fn set(mut self, name: &str, value: &str, is_secret: bool) -> Self {
         let inserted = header(name, value).and_then(|(name, mut value)| {
             value.set_sensitive(is_secret);
@@ -165,13 +180,11 @@ impl Request {
         self
     }
 
-    /// The cheapest GET that is refused for the same reason as this HEAD, but with a body.
+    /// The cheapest GET that tells what this HEAD would, and whose refusal has a body.
     pub(crate) fn as_probing_get(&self) -> Self {
         let mut probe = self.clone();
-        probe.method = Method::GET;
-        let first_byte = HeaderValue::from_static("bytes=0-0");
-        probe.headers.insert(RANGE, first_byte);
-        probe
+        (probe.method, probe.is_probe) = (Method::GET, true);
+        probe.range(ByteRange::Between { start: 0, end: 1 })
     }
 
     pub(crate) fn head(&self) -> Result<http::request::Parts> {

@@ -189,7 +189,9 @@ fn ignore_absent(error: Error) -> Result<()> {
 pub async fn upload_id(reply: Reply) -> Result<String> {
     // With an empty id, a store may take a part for the whole object, and an abort for a delete.
     let missing = reply.malformed("the upload was given no id");
-    let started = reply.xml("InitiateMultipartUploadResult").await?;
+    let started = reply
+        .xml_having("InitiateMultipartUploadResult", "UploadId")
+        .await?;
     let id = started.text_of("UploadId").map(str::trim);
     let id = id.filter(|id| !id.is_empty());
     id.map(str::to_owned).ok_or(missing)

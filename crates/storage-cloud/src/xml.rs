@@ -71,7 +71,7 @@ impl Element {
     }
 
     /// Those of its elements that are called `name`.
-    pub(crate) fn children<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Self> {
+    pub fn children<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Self> {
         self.elements().filter(move |child| child.name() == name)
     }
 
@@ -86,7 +86,7 @@ impl Element {
     }
 
     /// The text of a child that must be there.
-    pub(crate) fn require(&self, name: &str) -> Result<&str> {
+    pub fn require(&self, name: &str) -> Result<&str> {
         self.text_of(name)
             .ok_or_else(|| malformed(format_args!("has no <{name}> in <{:.40}>", self.name)))
     }
@@ -97,7 +97,7 @@ impl Element {
     }
 
     /// A child that holds `true` or `false`. An empty one counts as absent.
-    pub(crate) fn flag(&self, name: &str) -> Result<Option<bool>> {
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
         self.value(name, "true or false", |text| {
             text.to_ascii_lowercase().parse().ok()
         })

@@ -24,6 +24,21 @@ pub trait Factory: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// The key of its own that does the job of an undeclared property, if that says where data
+    /// goes, who writes it or how it is encrypted. `name` is in lower case. Unless that key is set
+    /// too, the handle refuses the store with `InvalidConfig`, and names both.
+    fn key_for(&self, name: &str, value: &str) -> Option<Key> {
+        let _ = (name, value);
+        None
+    }
+
+    /// Whether a property that [`key_for`](Self::key_for) claimed is only for other stores than
+    /// the one named `store`, as another bucket's endpoint is.
+    fn is_for_other_stores(&self, name: &str, store: &str) -> bool {
+        let _ = (name, store);
+        false
+    }
+
     /// One name for all spellings of the store that `location` is in. Locations with equal store
     /// names and keys are one object, and share a backend.
     fn store_name(&self, location: &Location, properties: &Properties) -> String {

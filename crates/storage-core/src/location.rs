@@ -71,6 +71,10 @@ impl Location {
             (None, Some(key)) if scheme == FILE => ("", key),
             _ => return Err(invalid(text, "the scheme must be followed by `://`")),
         };
+        if authority.starts_with("arn:") {
+            let why = "it is an ARN; name a bucket, or an access point by its alias";
+            return Err(invalid(text, why));
+        }
         if has_password(authority) {
             let why = "it holds a password; give secrets as properties";
             return Err(invalid(text, why));

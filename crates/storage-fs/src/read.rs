@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use storage_core::{Error, ErrorKind, Metadata, ReadReply, ReadRequest, Result, Version};
 
 use crate::backend::blocking;
-use crate::errors::{Step, not_found};
+use crate::errors::{Step, invalid_key, not_found};
 use crate::place::Place;
 use crate::sys::{self, Kind};
 use crate::{attributes, descriptors, version};
@@ -20,8 +20,10 @@ pub(crate) fn open(place: &Place) -> Result<(File, Metadata)> {
     let file = sys::open(place.path()).if_present("open the file")?;
     let file = file.ok_or_else(not_found)?;
     let stat = sys::stat_file(&file).step("look at the file")?;
-    if stat.kind != Kind::File {
-        return Err(not_found());
+    match stat.kind {
+        Kind::File => {}
+        Kind::Special => return Err(invalid_key("this is a pipe, socket or device, not a file")),
+        _ => return Err(not_found()),
     }
     let metadata = version::metadata(&stat).with_attributes(attributes::load(&file)?);
     Ok((file, metadata))

@@ -14,6 +14,7 @@ mod copy;
 mod delete;
 mod encryption;
 mod errors;
+mod foreign;
 mod generation;
 mod multipart;
 mod presign;
@@ -49,6 +50,10 @@ impl Factory for GcsFactory {
 
     fn keys(&self) -> Vec<Key> {
         [keys::GCS, keys::HTTP, keys::CATALOG].concat()
+    }
+
+    fn key_for(&self, name: &str, value: &str) -> Option<Key> {
+        foreign::FOREIGN.key_for(name, value)
     }
 }
 

@@ -35,7 +35,9 @@ impl StorageBuilder {
         self
     }
 
-    /// Sets many properties. Foreign ones are ignored, so a catalog's can be passed whole.
+    /// Sets many properties. A catalog's can be passed whole: foreign ones are ignored, unless one
+    /// says where a store's data goes, who writes it or how it is encrypted, and none of ours
+    /// does. Calls to that store are then `InvalidConfig`.
     pub fn properties(
         mut self,
         properties: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
@@ -153,15 +155,15 @@ impl StorageBuilder {
         let mut checker = known.checker();
         let resources = Resources::new(&config.budgets(), config.jitter_seed)?;
         let resources = self.resources.unwrap_or_else(|| Arc::new(resources));
-        let mut check = |grant: &Grant| {
-            checker.check(&grant.properties)?;
+        let mut check = |grant: &mut Grant| {
+            checker.check(grant)?;
             Settings::new(&grant.properties)?;
             Plugins::named_by(&grant.properties, &resources.shared)
         };
-        let mut plugins = vec![check(&config.base)?];
-        for scope in &config.scopes {
+        let mut plugins = vec![check(&mut config.base)?];
+        for scope in &mut config.scopes {
             let in_scope = |error: Error| error.context(format!("under `{}`", scope.prefix));
-            plugins.push(check(&scope.grant).map_err(in_scope)?);
+            plugins.push(check(&mut scope.grant).map_err(in_scope)?);
         }
         config.plugins = plugins.into();
         let router = Router::new(config, registry, resources)?;

@@ -1,21 +1,18 @@
-//! Deleting one object, many, or a folder.
+//! Deleting one object, or many.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use futures::stream::{self, FuturesUnordered};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream};
 use storage_core::{
-    Capability, Effect, Error, ErrorClass, ErrorKind, ListEntry, ListRequest, Location, Operation,
-    Result, Version,
+    Capability, Effect, Error, ErrorClass, ErrorKind, Location, Operation, Result, Version,
 };
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::DeleteReport;
 use crate::call::Call;
-use crate::list::Lister;
 use crate::request::{Attempts, Lane, Replay, Target, is_declined, joined, spawn};
 use crate::router::Router;
 
@@ -25,17 +22,6 @@ use crate::router::Router;
 pub struct Delete {
     call: Call,
     if_version: Option<Version>,
-}
-
-/// The delete of a folder, from [`Storage::delete_prefix`](crate::Storage::delete_prefix).
-///
-/// It is not atomic, and goes on after an object fails to go. The error then carries the
-/// [`DeleteReport`].
-#[derive(Debug)]
-#[must_use = "a delete does nothing until it is awaited"]
-pub struct DeletePrefix {
-    call: Call,
-    allow_root: bool,
 }
 
 impl Delete {
@@ -65,43 +51,6 @@ impl IntoFuture for Delete {
             }
             delete_one(&target, self.if_version.as_ref()).await
         }))
-    }
-}
-
-impl DeletePrefix {
-    pub(crate) fn new(call: Call) -> Self {
-        Self {
-            call,
-            allow_root: false,
-        }
-    }
-
-    /// Allows the folder to be a whole bucket, or `/`. That is otherwise `InvalidLocation`, as
-    /// it is what an empty variable in a path comes to.
-    pub fn allow_root(mut self) -> Self {
-        self.allow_root = true;
-        self
-    }
-}
-
-impl IntoFuture for DeletePrefix {
-    type Output = Result<DeleteReport>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let work = async {
-                let target = self.call.folder()?;
-                if !self.allow_root && self.call.router.is_root(&target.location)? {
-                    let why = "this is a whole store; say so explicitly to delete all of it";
-                    return Err(Error::new(ErrorKind::InvalidLocation, why));
-                }
-                target.require(Capability::Delete, "deletes")?;
-                target.require(Capability::List, "listing")?;
-                joined(spawn(delete_folder(target)).await)
-            };
-            self.call.observe(work).await
-        })
     }
 }
 
@@ -163,63 +112,7 @@ pub(crate) async fn many(
     report.checked()
 }
 
-/// Deletes each page while later ones are being listed, and the markers once all else is gone.
-async fn delete_folder(target: Target) -> Result<DeleteReport> {
-    let mut request = ListRequest::default();
-    request.recursive = true;
-    request.for_delete = true;
-    let mut lister = Lister::new(target.clone(), request, true);
-    let mut report = DeleteReport::default();
-    let mut running = FuturesUnordered::new();
-    let mut markers: BTreeMap<usize, Vec<Location>> = BTreeMap::new();
-    let listed = loop {
-        let page = match lister.next_page().await {
-            Ok(Some(page)) => page,
-            ended => break ended,
-        };
-        let mut objects = Vec::new();
-        for entry in page {
-            let location = target.location.with_key(entry.key());
-            match entry {
-                ListEntry::Object(..) => objects.push(location),
-                _ => {
-                    let depth = entry.key().trim_end_matches('/').matches('/').count();
-                    markers.entry(depth).or_default().push(location);
-                }
-            }
-        }
-        let target = target.clone();
-        let width = target.store.width();
-        running.push(spawn(async { Ok(delete_all(target, objects).await) }));
-        if running.len() >= width
-            && let Some(part) = running.next().await
-        {
-            report.add(joined(part)?);
-        }
-    };
-    while let Some(part) = running.next().await {
-        report.add(joined(part)?);
-    }
-    let left_out = lister.left_out.into_iter().map(|error| target.label(error));
-    report.failed.extend(left_out);
-    if let Err(error) = listed {
-        if report.deleted == 0 && report.failed.is_empty() {
-            return Err(error);
-        }
-        report
-            .failed
-            .push(target.label(error.context("cannot list the rest")));
-        return report.checked();
-    }
-    for level in markers.into_values().rev() {
-        report
-            .failed
-            .extend(delete_all(target.clone(), level).await.failed);
-    }
-    report.checked()
-}
-
-async fn delete_all(target: Target, locations: Vec<Location>) -> DeleteReport {
+pub(crate) async fn delete_all(target: Target, locations: Vec<Location>) -> DeleteReport {
     let size = target.store.capabilities().max_delete_batch();
     let batches: Vec<Vec<Location>> = locations.chunks(size).map(<[_]>::to_vec).collect();
     let batches = batches

@@ -30,6 +30,7 @@ mod config;
 mod copied_source;
 mod copy;
 mod delete;
+mod delete_prefix;
 mod delete_report;
 mod list;
 mod metrics;
@@ -43,7 +44,8 @@ mod write;
 
 pub use builder::StorageBuilder;
 pub use copy::{CopyObject, Rename, Renamed};
-pub use delete::{Delete, DeletePrefix};
+pub use delete::Delete;
+pub use delete_prefix::DeletePrefix;
 pub use delete_report::DeleteReport;
 pub use list::{Entry, List};
 pub use metrics::{Counters, Metrics};

@@ -6,11 +6,12 @@ use std::time::Duration;
 use opendal::HttpTransporter;
 use opendal_http_transport_reqwest::ReqwestTransport;
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, NoProxy, Proxy, StatusCode};
+use reqwest::{Client, Proxy, StatusCode};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
+use storage_cloud::Proxies;
 use storage_core::{Context, Error, ErrorKind, Key, Properties, Result, keys};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,7 +24,18 @@ pub(crate) fn transport(context: &Context) -> Result<HttpTransporter> {
 
 fn client(properties: &Properties) -> Result<Client> {
     let connect_timeout = properties.duration(&keys::HTTP_CONNECT_TIMEOUT)?;
-    let mut builder = Client::builder()
+    let proxy = properties.url(&keys::HTTP_PROXY)?;
+    if proxy
+        .as_ref()
+        .is_some_and(|url| !matches!(url.scheme(), "http" | "https"))
+    {
+        return Err(invalid(&keys::HTTP_PROXY, "names no proxy"));
+    }
+    let proxies = Proxies::new(proxy.as_ref(), properties.text(&keys::HTTP_NO_PROXY)?);
+    let builder = Client::builder()
+        .proxy(Proxy::custom(move |url| {
+            proxies.for_url(url).map(str::to_owned)
+        }))
         .tls_backend_preconfigured(tls(properties)?)
         .connect_timeout(connect_timeout.unwrap_or(CONNECT_TIMEOUT))
         .redirect(Policy::custom(redirect))
@@ -34,11 +46,6 @@ fn client(properties: &Properties) -> Result<Client> {
         .no_zstd()
         .no_deflate()
         .retry(reqwest::retry::never());
-    if let Some(url) = properties.url(&keys::HTTP_PROXY)? {
-        let proxy = Proxy::all(url).map_err(|_| invalid(&keys::HTTP_PROXY, "names no proxy"))?;
-        let bypass = properties.text(&keys::HTTP_NO_PROXY)?;
-        builder = builder.proxy(proxy.no_proxy(bypass.and_then(NoProxy::from_string)));
-    }
     builder.build().map_err(|error| {
         Error::new(ErrorKind::InvalidConfig, "cannot make an HTTP client").with_source(error)
     })

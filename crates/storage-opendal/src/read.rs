@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use opendal::{BufferStream, BytesRange};
+use storage_cloud::wire::may_be_range;
 use storage_core::{Body, ByteRange, Bytes, Error, ErrorKind, ReadReply, ReadRequest, Result};
 
 use crate::bridge::Bridge;
@@ -53,6 +54,10 @@ impl Bridge {
         let (chunks, sent, span) = match self.open(path, asked).await {
             // Some servers refuse a suffix of an empty file.
             Err(error) if error.kind() == ErrorKind::RangeNotSatisfiable && asked.is_suffix() => {
+                self.open(path, BytesRange::default()).await
+            }
+            // Some send just the range as if it were the whole, and no size tells the two apart.
+            Ok((_, Some(sent), Span::Whole)) if may_be_range(range, sent.content_length()) => {
                 self.open(path, BytesRange::default()).await
             }
             other => other,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
-use storage_cloud::{s3_xml, wire};
+use storage_cloud::s3_xml;
 use storage_core::{
     Backend, Capabilities, Capability, CopyRequest, ListPage, ListRequest, Location, Metadata,
     Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result, Upload, Version,
@@ -12,9 +12,8 @@ use storage_core::{
 };
 
 use crate::bucket::{Bucket, Target};
-use crate::options::ATTRIBUTES;
 use crate::upload::MultipartUpload;
-use crate::{copy, delete, presign, read};
+use crate::{checksum, copy, delete, list, presign, read};
 
 /// The most that one `PUT`, one part or one copy can carry.
 pub(crate) const MAX_SINGLE_SIZE: u64 = 5 << 30;
@@ -71,11 +70,7 @@ impl Backend for S3Backend {
     }
 
     async fn stat(&self, at: &Location) -> Result<Metadata> {
-        let access = &self.bucket.options.encryption.access;
-        let sent = self
-            .bucket
-            .send(Method::HEAD, Target::Object(at), |r| r.headers(access));
-        sent.await?.metadata(&ATTRIBUTES)
+        read::metadata(&self.bucket, at).await
     }
 
     async fn write(
@@ -85,15 +80,19 @@ impl Backend for S3Backend {
         write: &WriteRequest,
     ) -> Result<Option<Version>> {
         let options = &self.bucket.options;
-        let digest = options.checksum.of(&data).await;
-        let sent = self
-            .bucket
-            .send(Method::PUT, Target::Object(at), |request| {
+        let data = &data;
+        let sent = checksum::sending(&self.bucket, |checksum| async move {
+            let digest = checksum.of(data).await;
+            let finish = |request| {
                 let request = options
                     .describe(request, write)
                     .etag_condition(&write.condition, options.etag);
                 digest.attach(request).body(data.clone())
-            });
+            };
+            self.bucket
+                .send(Method::PUT, Target::Object(at), finish)
+                .await
+        });
         let reply = sent.await?;
         let version = reply.etag();
         reply.finish().await?;
@@ -101,18 +100,7 @@ impl Backend for S3Backend {
     }
 
     async fn list(&self, prefix: &Location, request: &ListRequest) -> Result<ListPage> {
-        if prefix.key().len() > s3_xml::MAX_KEY_BYTES {
-            return Ok(ListPage::default());
-        }
-        let mut list = request.clone();
-        list.start_after
-            .take_if(|_| self.bucket.address.is_express());
-        let sent = self
-            .bucket
-            .send(Method::GET, Target::Bucket(prefix), |request| {
-                s3_xml::list_request(request, prefix, &list)
-            });
-        s3_xml::list_page(sent.await?, |row| wire::version(row.text_of("ETag")?)).await
+        list::page(&self.bucket, prefix, request).await
     }
 
     async fn delete(&self, at: &Location, if_version: Option<&Version>) -> Result<()> {

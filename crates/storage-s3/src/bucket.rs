@@ -1,7 +1,7 @@
 //! Sending requests to one bucket, in whichever region it turns out to be.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use http::Method;
 use storage_cloud::{Client, Refusal, Reply, Request};
@@ -10,6 +10,8 @@ use storage_core::{Context, Error, ErrorKind, Location, Result};
 use crate::address::Address;
 use crate::auth::{self, Aws};
 use crate::environment::Environment;
+use crate::extras::Extras;
+use crate::list::Plus;
 use crate::options::Options;
 use crate::region::{self, REGION_HEADER, Region};
 
@@ -27,8 +29,8 @@ pub(crate) struct Bucket {
     pub(crate) options: Options,
     pub(crate) region: Arc<Region>,
     pub(crate) client: Client<Aws>,
-    /// Whether the store has refused to replace the tags of a copy, and then copied without.
-    pub(crate) lacks_tags: AtomicBool,
+    pub(crate) extras: Extras,
+    pub(crate) plus: OnceLock<Plus>,
     keeps_leading_slashes: AtomicBool,
 }
 
@@ -48,7 +50,11 @@ impl Bucket {
         Ok(Self {
             options: Options::new(properties, &address)?,
             client: Client::open(context, aws, auth::settings(properties)?)?,
-            lacks_tags: false.into(),
+            extras: Extras::default(),
+            plus: match address.is_aws() {
+                true => " ".into(),
+                false => OnceLock::new(),
+            },
             keeps_leading_slashes: address.endpoint().is_none().into(),
             address,
             region,

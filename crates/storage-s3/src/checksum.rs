@@ -4,11 +4,13 @@ use storage_cloud::{Request, checksum};
 use storage_core::{Payload, Properties, Result, keys};
 
 use crate::address::Address;
+use crate::bucket::Bucket;
 use crate::errors::invalid_config;
+use crate::extras::may_be_about_an_extra;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Checksum {
-    /// The default: processors compute it many times faster than MD5.
+    /// Processors compute it many times faster than MD5.
     Crc32c,
     /// For look-alikes that predate S3's newer checksums.
     Md5,
@@ -22,20 +24,45 @@ pub(crate) enum Digest {
     None,
 }
 
+/// Calls `send` with the chosen checksum. By default that is CRC-32C, or MD5 where it is refused.
+pub(crate) async fn sending<T, F>(bucket: &Bucket, send: impl Fn(Checksum) -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let by_default = |has_crc| {
+        send(if has_crc {
+            Checksum::Crc32c
+        } else {
+            Checksum::Md5
+        })
+    };
+    let (sent, hint) = match bucket.options.checksum {
+        None => (bucket.extras.crc32c.try_with(by_default).await, true),
+        Some(chosen) => (send(chosen).await, chosen != Checksum::None),
+    };
+    sent.map_err(
+        |error| match hint && !bucket.address.is_aws() && may_be_about_an_extra(&error) {
+            true => error
+                .context("if the store refuses the checksum, set `s3.checksum` to `md5` or `none`"),
+            false => error,
+        },
+    )
+}
+
 impl Checksum {
-    pub(crate) fn new(properties: &Properties, address: &Address) -> Result<Self> {
+    /// `None` leaves the choice to [`sending`].
+    pub(crate) fn chosen(properties: &Properties, address: &Address) -> Result<Option<Self>> {
         let Some(name) = properties.text(&keys::S3_CHECKSUM)? else {
             return Ok(match properties.flag(&keys::S3_CHECKSUM_ENABLED)? {
-                Some(false) => Self::None,
+                Some(false) => Some(Self::None),
                 // R2 documents CRC-32C for parts only, and MD5 for every write.
-                _ if address.is_r2() => Self::Md5,
-                _ => Self::Crc32c,
+                _ => address.is_r2().then_some(Self::Md5),
             });
         };
         match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
-            "crc32c" => Ok(Self::Crc32c),
-            "md5" => Ok(Self::Md5),
-            "none" | "off" | "false" => Ok(Self::None),
+            "crc32c" => Ok(Some(Self::Crc32c)),
+            "md5" => Ok(Some(Self::Md5)),
+            "none" | "off" | "false" => Ok(Some(Self::None)),
             _ => Err(invalid_config(
                 "`s3.checksum` must be `crc32c`, `md5` or `none`",
             )),

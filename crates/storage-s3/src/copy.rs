@@ -1,7 +1,5 @@
 //! Copying inside the store.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use http::Method;
 use storage_cloud::wire;
 use storage_core::{Condition, CopyRequest, Error, ErrorKind, Location, Result, Version};
@@ -44,20 +42,16 @@ pub(crate) async fn within(
             }
         })
     };
-    let replaces_tags = !copy.write.tags.is_empty() || !bucket.lacks_tags.load(Relaxed);
-    let mut sent = send(replaces_tags).await;
-    // R2 has no tags, and refuses the very header that says to leave the source's behind.
-    let is_unimplemented = sent.as_ref().is_err_and(|e| e.status() == Some(501));
-    if is_unimplemented && replaces_tags && copy.write.tags.is_empty() {
-        sent = send(false).await;
-        bucket.lacks_tags.fetch_or(sent.is_ok(), Relaxed);
-    }
+    let sent = match copy.write.tags.is_empty() {
+        true => bucket.extras.tagging_directive.try_with(send).await,
+        false => send(true).await,
+    };
     let reply = sent.map_err(|error| match error.kind() {
         ErrorKind::VersionMismatch => error
             .with_kind(ErrorKind::NotFound)
             .context("the source has changed"),
         _ => error,
     })?;
-    let result = reply.xml("CopyObjectResult").await?;
+    let result = reply.xml_having("CopyObjectResult", "ETag").await?;
     Ok(result.text_of("ETag").and_then(wire::version))
 }

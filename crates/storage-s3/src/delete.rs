@@ -1,13 +1,14 @@
 //! Deleting one object, or many in a request.
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use http::Method;
 use storage_cloud::s3_xml::{self, fits_batch};
-use storage_core::{Condition, Error, ListRequest, Location, Result, Version};
+use storage_core::{Condition, Error, ErrorKind, Location, Result, Version};
 
 use crate::address::escape_key;
 use crate::bucket::{Bucket, Target};
 use crate::checksum::Checksum;
+use crate::list;
 
 pub(crate) async fn one(bucket: &Bucket, at: &Location, version: Option<&Version>) -> Result<()> {
     // No URL can name a key with a `..` segment, but another client may have written one. A
@@ -15,7 +16,10 @@ pub(crate) async fn one(bucket: &Bucket, at: &Location, version: Option<&Version
     if version.is_none()
         && fits_batch(at.key())
         && escape_key(at.key()).is_err()
-        && is_listed(bucket, at).await?
+        && list::size_of(bucket, at)
+            .await
+            .map_err(Error::not_applied)?
+            .is_some()
     {
         return batch(bucket, vec![at]).await?.into_iter().collect();
     }
@@ -27,7 +31,14 @@ pub(crate) async fn one(bucket: &Bucket, at: &Location, version: Option<&Version
 }
 
 pub(crate) async fn many(bucket: &Bucket, locations: &[Location]) -> Result<Vec<Result<()>>> {
-    let together = |locations| batch(bucket, locations).boxed();
+    // A reply that cannot be read is no evidence, but deleting one by one gives that.
+    let decline = |error: Error| match (error.kind(), error.status()) {
+        (ErrorKind::Corrupt, Some(200..300)) => {
+            error.with_kind(ErrorKind::Unsupported).not_applied()
+        }
+        _ => error,
+    };
+    let together = |locations| batch(bucket, locations).map_err(decline).boxed();
     let alone = |at| one(bucket, at, None).boxed();
     s3_xml::delete_many(is_safe_in_batch, locations, together, alone).await
 }
@@ -37,18 +48,6 @@ pub(crate) async fn many(bucket: &Bucket, locations: &[Location]) -> Result<Vec<
 fn is_safe_in_batch(key: &str) -> bool {
     let mut segments = key.strip_suffix('/').unwrap_or(key).split('/');
     fits_batch(key) && !segments.any(|segment| matches!(segment, "" | "." | ".."))
-}
-
-async fn is_listed(bucket: &Bucket, at: &Location) -> Result<bool> {
-    let mut list = ListRequest::default();
-    list.recursive = true;
-    // A key sorts before all others that start with it.
-    let sent = bucket.send(Method::GET, Target::Bucket(at), |request| {
-        s3_xml::list_request(request, at, &list).query("max-keys", "1")
-    });
-    let page = async { s3_xml::list_page(sent.await?, |_| None).await };
-    let page = page.await.map_err(Error::not_applied)?;
-    Ok(page.entries.iter().any(|entry| entry.key() == at.key()))
 }
 
 async fn batch(bucket: &Bucket, locations: Vec<&Location>) -> Result<Vec<Result<()>>> {

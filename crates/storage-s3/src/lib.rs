@@ -14,6 +14,9 @@ mod delete;
 mod encryption;
 mod environment;
 mod errors;
+mod extras;
+mod foreign;
+mod list;
 mod options;
 mod presign;
 mod read;
@@ -22,6 +25,7 @@ mod upload;
 
 use std::sync::Arc;
 
+use storage_cloud::ForeignKeys;
 use storage_core::{Backend, Context, Factory, Key, Result, keys};
 
 const SCHEMES: &[&str] = &["s3", "s3a", "s3n"];
@@ -50,6 +54,14 @@ impl Factory for S3Factory {
 
     fn keys(&self) -> Vec<Key> {
         [keys::S3, keys::HTTP, keys::CATALOG].concat()
+    }
+
+    fn key_for(&self, name: &str, value: &str) -> Option<Key> {
+        foreign::FOREIGN.key_for(name, value)
+    }
+
+    fn is_for_other_stores(&self, name: &str, store: &str) -> bool {
+        ForeignKeys::is_for_other_stores(name, store)
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) const ATTRIBUTES: AttributeHeaders = AttributeHeaders::new("x-amz-met
 
 #[derive(Debug)]
 pub(crate) struct Options {
-    pub(crate) checksum: Checksum,
+    pub(crate) checksum: Option<Checksum>,
     pub(crate) has_conditional_delete: bool,
     pub(crate) encryption: Encryption,
     pub(crate) requester_pays: bool,
@@ -37,7 +37,7 @@ impl Options {
             new_object.insert("x-amz-acl", header_value(&keys::S3_ACL, &acl)?);
         }
         Ok(Self {
-            checksum: Checksum::new(properties, address)?,
+            checksum: Checksum::chosen(properties, address)?,
             // MinIO and R2 accept the condition, and delete whatever is there.
             has_conditional_delete: properties
                 .flag(&keys::S3_CONDITIONAL_DELETE)?

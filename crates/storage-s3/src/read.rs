@@ -1,13 +1,15 @@
 //! Reading an object, with the checksum that the store holds of it.
 
 use http::Method;
-use storage_cloud::{Reply, checksum};
+use storage_cloud::{Reply, Request, checksum};
 use storage_core::ChecksumAlgorithm::{Crc32, Crc32c, Crc64Nvme, Sha1, Sha256};
 use storage_core::{
-    ByteRange, Checksum, ChecksumAlgorithm, ErrorKind, Location, ReadReply, ReadRequest, Result,
+    ByteRange, Checksum, ChecksumAlgorithm, ErrorKind, Location, Metadata, ReadReply, ReadRequest,
+    Result,
 };
 
 use crate::bucket::{Bucket, Target};
+use crate::list;
 use crate::options::ATTRIBUTES;
 
 /// From the quickest to compute.
@@ -36,17 +38,65 @@ pub(crate) async fn bytes(bucket: &Bucket, at: &Location, read: &ReadRequest) ->
     receive(get(bucket, at, read).await?, u64::MAX).await
 }
 
+pub(crate) async fn metadata(bucket: &Bucket, at: &Location) -> Result<Metadata> {
+    let reply = as_stored(bucket, Method::HEAD, at, |request| request);
+    reply.await?.metadata(&ATTRIBUTES)
+}
+
 async fn get(bucket: &Bucket, at: &Location, read: &ReadRequest) -> Result<Reply> {
-    let options = &bucket.options;
-    let sent = bucket.send(Method::GET, Target::Object(at), |request| {
-        let request = request.etag_read(read, options.etag);
-        let request = request.headers(&options.encryption.access);
-        match read.wants_checksum {
-            true => request.header("x-amz-checksum-mode", "ENABLED"),
-            false => request,
+    let send = |wants_checksum| {
+        as_stored(bucket, Method::GET, at, move |request| {
+            let request = request.etag_read(read, bucket.options.etag);
+            match wants_checksum {
+                true => request.header("x-amz-checksum-mode", "ENABLED"),
+                false => request,
+            }
+        })
+    };
+    match read.wants_checksum {
+        true => bucket.extras.checksum_mode.try_with(send).await,
+        false => send(false).await,
+    }
+}
+
+/// Some look-alikes unpack an object that is stored as gzip unless the client accepts gzip, and
+/// some proxies pack any object if it does. Where the two replies differ, the listed size decides.
+async fn as_stored(
+    bucket: &Bucket,
+    method: Method,
+    at: &Location,
+    finish: impl Fn(Request) -> Request + Sync,
+) -> Result<Reply> {
+    let finish = &finish;
+    let send = |accepts_gzip| {
+        bucket.send(method.clone(), Target::Object(at), move |request| {
+            let request = request.headers(&bucket.options.encryption.access);
+            finish(request.accept_gzip(accepts_gzip))
+        })
+    };
+    let is_gzip = |reply: &Reply| {
+        let mut encodings = reply.header_items("content-encoding");
+        encodings.any(|encoding| encoding.eq_ignore_ascii_case("gzip"))
+    };
+    let may_differ = !bucket.address.is_aws();
+    let first = send(may_differ).await?;
+    if !(may_differ && is_gzip(&first)) {
+        return Ok(first);
+    }
+    // Boxed, to keep the future of every other read small.
+    Box::pin(async {
+        let size = |reply: &Reply| reply.metadata(&ATTRIBUTES).ok().map(|found| found.size);
+        let plain = send(false).await?;
+        // What is packed on the way seldom has a known size.
+        if is_gzip(&plain) || size(&first).is_none() && size(&plain).is_some() {
+            return Ok(plain);
         }
-    });
-    sent.await
+        let listed = list::size_of(bucket, at).await?;
+        let unclear = first.malformed("the store packs or unpacks this object on the way");
+        let is_stored = |reply: &Reply| listed.is_some() && size(reply) == listed;
+        [first, plain].into_iter().find(is_stored).ok_or(unclear)
+    })
+    .await
 }
 
 async fn receive(reply: Reply, end: u64) -> Result<ReadReply> {

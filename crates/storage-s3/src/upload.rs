@@ -9,7 +9,7 @@ use storage_core::{
 };
 
 use crate::bucket::{Bucket, Target};
-use crate::checksum::{Checksum, Digest};
+use crate::checksum::{self, Checksum, Digest};
 
 #[derive(Debug)]
 pub(crate) struct MultipartUpload {
@@ -25,19 +25,41 @@ impl MultipartUpload {
         at: &Location,
         write: &WriteRequest,
     ) -> Result<Self> {
-        let options = &bucket.options;
-        let sent = bucket.send(Method::POST, Target::Object(at), |request| {
-            let request = options.describe(request.query_flag("uploads"), write);
-            match options.checksum {
-                // The default type is a checksum of the parts' checksums, which no read can check.
-                Checksum::Crc32c => request
-                    .header("x-amz-checksum-algorithm", "CRC32C")
-                    .header("x-amz-checksum-type", "FULL_OBJECT"),
-                Checksum::Md5 | Checksum::None => request,
+        let (to, options) = (&*bucket, &bucket.options);
+        let start = |checksum, condition| {
+            to.send(Method::POST, Target::Object(at), move |request| {
+                let request = options.describe(request.query_flag("uploads"), write);
+                let request = request.etag_condition(condition, options.etag);
+                match checksum {
+                    // The default type is a checksum of the parts' checksums, which no read can check.
+                    Checksum::Crc32c => request
+                        .header("x-amz-checksum-algorithm", "CRC32C")
+                        .header("x-amz-checksum-type", "FULL_OBJECT"),
+                    Checksum::Md5 | Checksum::None => request,
+                }
+            })
+        };
+        // S3 takes a condition on the completion, and R2 on the start.
+        let is_early = write.condition != Condition::None && !to.address.is_aws();
+        let sent = checksum::sending(to, |checksum| async move {
+            let start = |is_early| {
+                start(
+                    checksum,
+                    if is_early {
+                        &write.condition
+                    } else {
+                        &Condition::None
+                    },
+                )
+            };
+            match is_early {
+                true => to.extras.early_condition.try_with(start).await,
+                false => start(false).await,
             }
         });
+        let id = s3_xml::upload_id(sent.await?).await?;
         Ok(Self {
-            id: s3_xml::upload_id(sent.await?).await?,
+            id,
             at: at.clone(),
             condition: write.condition.clone(),
             bucket,
@@ -60,18 +82,21 @@ impl Upload for MultipartUpload {
     async fn write_part(&self, part: &Part) -> Result<PartReceipt> {
         let options = &self.bucket.options;
         let number = part.index + 1;
-        let digest = options.checksum.of(&part.data).await;
-        let sent = self.send(Method::PUT, |request| {
-            digest
-                .attach(request.query("partNumber", number.to_string()))
-                .headers(&options.encryption.access)
-                .body(part.data.clone())
+        let sent = checksum::sending(&self.bucket, |checksum| async move {
+            let digest = checksum.of(&part.data).await;
+            let sent = self.send(Method::PUT, |request| {
+                digest
+                    .attach(request.query("partNumber", number.to_string()))
+                    .headers(&options.encryption.access)
+                    .body(part.data.clone())
+            });
+            let checksum = match &digest {
+                Digest::Crc32c(sum) => format!("<ChecksumCRC32C>{sum}</ChecksumCRC32C>"),
+                Digest::Md5(_) | Digest::None => String::new(),
+            };
+            s3_xml::part_receipt(sent.await?, number, &checksum).await
         });
-        let checksum = match &digest {
-            Digest::Crc32c(sum) => format!("<ChecksumCRC32C>{sum}</ChecksumCRC32C>"),
-            Digest::Md5(_) | Digest::None => String::new(),
-        };
-        s3_xml::part_receipt(sent.await?, number, &checksum).await
+        sent.await
     }
 
     async fn complete(&self, receipts: &[PartReceipt]) -> Result<Option<Version>> {
@@ -86,7 +111,9 @@ impl Upload for MultipartUpload {
         });
         let reply = sent.await?;
         let in_header = reply.etag();
-        let result = reply.xml("CompleteMultipartUploadResult").await?;
+        let result = reply
+            .xml_having("CompleteMultipartUploadResult", "ETag")
+            .await?;
         Ok(result.text_of("ETag").and_then(wire::version).or(in_header))
     }
 

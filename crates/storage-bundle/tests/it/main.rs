@@ -1,5 +1,6 @@
 //! The bundle, as a program that depends on it sees it.
 
+mod foreign;
 mod layers;
 mod packaging;
 mod urls;

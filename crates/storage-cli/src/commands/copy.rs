@@ -5,11 +5,13 @@ use std::panic::resume_unwind;
 use futures::TryStreamExt;
 use indicatif::{HumanBytes, ProgressBar};
 use serde_json::json;
-use storage_bundle::{Error, ErrorKind, Location, Operation, Result, Storage, Written, keys};
+use storage_bundle::{
+    Condition, Error, ErrorKind, Location, Operation, Result, Storage, Written, keys,
+};
 use tokio::task::JoinSet;
 
-use super::Outcome;
 use super::copy_queue::CopyQueue;
+use super::{Outcome, cat, put};
 use crate::args::Cp;
 use crate::failure::{Failure, Tally};
 use crate::locate::{is_local_folder, is_within, locate, place_inside};
@@ -18,6 +20,9 @@ use crate::watch::Watch;
 use crate::{progress, settings};
 
 pub(super) async fn cp(storage: &Storage, cp: Cp, output: &Output) -> Outcome {
+    if cp.from == "-" || cp.to == "-" {
+        return piped(storage, cp, output).await;
+    }
     let (from, to) = (locate(&cp.from)?, locate(&cp.to)?);
     let bar = progress::sized(output, 0);
     let watch = Watch::new(bar.clone())?;
@@ -37,6 +42,24 @@ pub(super) async fn cp(storage: &Storage, cp: Cp, output: &Output) -> Outcome {
     let text = format!("copied {}, {}", super::objects(copied), HumanBytes(bytes));
     output.outcome(&row, text);
     job.failures.into_result()
+}
+
+/// `-` is standard input or output.
+async fn piped(storage: &Storage, cp: Cp, output: &Output) -> Outcome {
+    if cp.recursive || cp.from == cp.to {
+        return Err(Failure::usage(
+            "`-` is one object's bytes; for a file of that name, type `./-`",
+        ));
+    }
+    if cp.to == "-" {
+        return cat::cat(storage, &cp.from, None, output).await;
+    }
+    let condition = if cp.if_absent {
+        Condition::IfAbsent
+    } else {
+        Condition::None
+    };
+    put::put(storage, &cp.to, condition, None, output).await
 }
 
 struct Job<'a> {
@@ -92,6 +115,7 @@ impl Job<'_> {
             .size(&keys::MAX_BYTES_IN_FLIGHT)?;
         let mut queue = CopyQueue::new(self.cp.jobs.into(), budget.unwrap_or(u64::MAX));
         let may_land_in_source = is_within(&self.storage, from, to)?;
+        let is_download = to.to_path().is_ok() && from.to_path().is_err();
         let mut listing = self.storage.list(from).recursive();
         let mut is_listing = true;
         let mut running = JoinSet::new();
@@ -106,9 +130,14 @@ impl Job<'_> {
                     }
                     Ok(self.copy(&source, &target))
                 });
+                let may_be_marker = size == 0 && is_download;
+                let storage = self.storage.clone();
                 running.spawn(async move {
                     let result = match copy {
-                        Ok(copy) => copy.await,
+                        Ok(_) if may_be_marker && is_also_a_folder(&storage, &source).await => {
+                            Ok(None)
+                        }
+                        Ok(copy) => copy.await.map(Some),
                         Err(error) => Err(error.during(Operation::Copy)),
                     };
                     (size, result)
@@ -119,7 +148,8 @@ impl Job<'_> {
                     let (size, result) = ended.unwrap_or_else(|panic| resume_unwind(panic.into_panic()));
                     queue.end(size);
                     match result {
-                        Ok(written) => self.note(&written),
+                        Ok(Some(written)) => self.note(&written),
+                        Ok(None) => {}
                         Err(error) => {
                             if fails_every_object(error.kind()) {
                                 is_listing = false;
@@ -162,6 +192,12 @@ impl Job<'_> {
             self.bar.set_message(super::objects(self.copied));
         }
     }
+}
+
+/// Some tools mark a folder with an empty object of its name, which a disk has no room for.
+async fn is_also_a_folder(storage: &Storage, at: &Location) -> bool {
+    let mut inside = storage.list(at.to_prefix());
+    matches!(inside.try_next().await, Ok(Some(_)))
 }
 
 fn fails_every_object(kind: ErrorKind) -> bool {

@@ -30,7 +30,16 @@ async fn dispatch(args: Args, output: &Output) -> Outcome {
         Command::Ls(ls) => list::ls(storage, ls, output).await,
         Command::Stat { url } => list::stat(storage, &url, output).await,
         Command::Cat { range, url } => cat::cat(storage, &url, range, output).await,
-        Command::Put(put) => put::put(storage, put, output).await,
+        Command::Put(put) => {
+            put::put(
+                storage,
+                &put.url,
+                put.condition.get(),
+                put.content_type,
+                output,
+            )
+            .await
+        }
         Command::Settle { condition, url, id } => {
             put::settle(storage, &url, &id, condition.get(), output).await
         }

@@ -11,7 +11,6 @@ use storage_bundle::{
 use tokio::sync::mpsc;
 
 use super::Outcome;
-use crate::args::Put;
 use crate::failure::Failure;
 use crate::locate::locate;
 use crate::output::Output;
@@ -20,8 +19,14 @@ use crate::{progress, settings};
 
 const CHUNK: usize = 1 << 20;
 
-pub(super) async fn put(storage: &Storage, put: Put, output: &Output) -> Outcome {
-    let at = locate(&put.url)?;
+pub(super) async fn put(
+    storage: &Storage,
+    url: &str,
+    condition: Condition,
+    content_type: Option<String>,
+    output: &Output,
+) -> Outcome {
+    let at = locate(url)?;
     let size = stdin_size();
     let watch = Watch::new(match size {
         Some(size) => progress::sized(output, size),
@@ -30,11 +35,11 @@ pub(super) async fn put(storage: &Storage, put: Put, output: &Output) -> Outcome
     let storage = settings::for_transfer(storage, &at, Some(&watch))?;
 
     let mut write = storage.write_stream(&at, stdin());
-    write = write.condition(put.condition.get());
+    write = write.condition(condition);
     if let Some(size) = size {
         write = write.size_hint(size);
     }
-    if let Some(content_type) = put.content_type {
+    if let Some(content_type) = content_type {
         write = write.content_type(content_type);
     }
     let written = watch

@@ -264,3 +264,47 @@ fn only_the_first_200_000_rows_of_a_parallel_listing_are_sorted() {
     let listed = lines.map(|line| line.rsplit_once('/').unwrap().1.parse::<usize>().unwrap());
     assert!(listed.eq((2..ROWS).chain([1, 0])));
 }
+
+#[test]
+fn an_empty_object_with_a_folders_name_does_not_keep_the_folder_off_the_disk() {
+    let server = Scripted::with(|request| match request.query("prefix") {
+        Some(prefix) => {
+            let keys = ["t/d", "t/d/f", "t/e"]
+                .into_iter()
+                .filter(|key| key.starts_with(&prefix));
+            let row = |key| format!("<Contents><Key>{key}</Key><Size>0</Size></Contents>");
+            let rows: String = keys.map(row).collect();
+            Reply::ok(format!("<ListBucketResult>{rows}</ListBucketResult>"))
+        }
+        None => Reply::ok(""),
+    });
+    let shell = shell(&server);
+    shell.json(&["cp", "-r", "s3://b/t", "down"]).succeeds();
+    assert_eq!(shell.files("down"), ["d/f", "e"]);
+}
+
+#[test]
+fn no_proxy_is_followed_in_each_form_for_clouds_and_web_servers() {
+    let (store, proxy) = (
+        Scripted::always(Reply::ok("direct")),
+        Scripted::always(Reply::ok("proxied")),
+    );
+    let (shell, address) = (shell(&store), store.address().to_string());
+    let web = cfg!(feature = "http").then(|| format!("{}/k", store.url()));
+    for at in ["s3://b/k".to_owned()].into_iter().chain(web) {
+        for (list, expected) in [
+            ("*", "direct"),
+            (&address, "direct"),
+            ("a.test, 127.0.0.0/8", "direct"),
+            ("127.0.0.1:1", "proxied"),
+        ] {
+            let set = format!("--set=http.no-proxy={list}");
+            let mut by_variable = shell.command(&["cat", &at]);
+            by_variable.env("NO_PROXY", list);
+            for mut command in [by_variable, shell.command(&[&set, "cat", &at])] {
+                let run = Run::of(command.env("HTTP_PROXY", proxy.url()).spawn().unwrap());
+                assert_eq!(run.succeeds().text(), expected, "{at} with {list}");
+            }
+        }
+    }
+}

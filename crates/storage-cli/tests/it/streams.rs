@@ -140,3 +140,20 @@ fn an_object_larger_than_the_memory_limit_streams_in_and_out() {
     assert!(peak_mib(&cat) < 256);
     assert!(Run::of(cat).succeeds().stdout == piece);
 }
+
+#[test]
+fn a_dash_is_standard_input_or_output_and_a_pipes_path_is_refused() {
+    let shell = Shell::new();
+    shell.feed(&["cp", "-", "k"], "piped").succeeds();
+    assert_eq!(shell.run(&["cp", "k", "-"]).succeeds().stdout, b"piped");
+    shell
+        .feed(&["cp", "--if-absent", "-", "k"], "")
+        .fails(4, "already_exists");
+    shell.json(&["cp", "-r", ".", "-"]).fails(2, "usage");
+    let refusal = shell.feed(&["cp", "/dev/stdin", "other"], "piped");
+    assert!(
+        refusal.code != Some(0) && refusal.stderr.contains("pipe"),
+        "{refusal:?}"
+    );
+    assert_eq!(shell.files("."), ["k"]);
+}

@@ -92,7 +92,7 @@ impl Reply {
         self.refuse_web_page()?;
         if !body.trim_ascii().is_empty() {
             match Element::parse(&body) {
-                Ok(root) if root.name() == "Error" => return Err(self.error_in(Some(&root), false)),
+                Ok(root) if root.name() == "Error" => return Err(self.error_in(Some(&root), &body)),
                 Ok(_) if !is_web_page(&body) => {}
                 // Some stores describe the new object in JSON.
                 _ if self.etag().is_some() && !is_web_page(&body) => {}
@@ -109,7 +109,12 @@ impl Reply {
 
     /// The body as a document whose root is called `root`. An `<Error>` goes through the error
     /// table, and anything else is `Corrupt`.
-    pub async fn xml(mut self, root: &str) -> Result<Element> {
+    pub async fn xml(self, root: &str) -> Result<Element> {
+        self.xml_having(root, "").await
+    }
+
+    /// Like [`xml`](Self::xml), but a root of another name will do if it has the child `proof`.
+    pub async fn xml_having(mut self, root: &str, proof: &str) -> Result<Element> {
         let body = self.read(MAX_DOCUMENT).await?;
         if is_web_page(&body) {
             return Err(self.malformed(WEB_PAGE));
@@ -117,7 +122,8 @@ impl Reply {
         let document = Element::parse(&body).map_err(|error| self.evidence(error))?;
         match document.name() {
             name if name == root => Ok(document),
-            "Error" => Err(self.error_in(Some(&document), false)),
+            "Error" => Err(self.error_in(Some(&document), &body)),
+            _ if document.child(proof).is_some() => Ok(document),
             name if self.sent.may_show(name) => {
                 Err(self.malformed(format!("the reply is <{name:.40}>, not <{root}>")))
             }

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use http::HeaderMap;
 use storage_core::{Attributes, Body, Error, ErrorKind, Metadata, ReadReply, Result};
 
-use super::{MAX_DOCUMENT, Reply, header_text};
+use super::{MAX_DOCUMENT, Reply};
 use crate::transport::{Download, read_ahead};
 use crate::wire;
 
@@ -53,7 +53,10 @@ impl AttributeHeaders {
     }
 
     fn read(&self, headers: &HeaderMap) -> Attributes {
-        let text = |name| header_text(headers, name).map(str::to_owned);
+        let text = |name| {
+            let value = String::from_utf8_lossy(headers.get(name)?.as_bytes());
+            Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+        };
         let mut attributes = Attributes::default();
         attributes.content_type = text("content-type");
         attributes.content_encoding = text("content-encoding");
@@ -118,6 +121,16 @@ impl Reply {
         }
     }
 
+    pub(crate) fn length(&self) -> Option<u64> {
+        self.header("content-length")?.parse().ok()
+    }
+
+    pub(crate) fn is_of_an_object(&self) -> bool {
+        self.header("etag")
+            .or(self.header("last-modified"))
+            .is_some()
+    }
+
     fn describe(&self, size: u64, names: &AttributeHeaders) -> Metadata {
         let modified = self.header("last-modified").and_then(|text| {
             let usual = httpdate::parse_http_date(text).ok();
@@ -131,7 +144,7 @@ impl Reply {
 
     fn extent(&self) -> Result<Option<Extent>> {
         self.refuse_web_page()?;
-        let length = self.header("content-length").and_then(|n| n.parse().ok());
+        let length = self.length();
         // One that cannot be read is not absent: a part would then pass for the whole object.
         let is_stated = self.headers.contains_key("content-range");
         let stated = is_stated.then(|| self.header("content-range").unwrap_or_default());
@@ -159,14 +172,14 @@ impl Reply {
     }
 }
 
-/// Reads `bytes FIRST-LAST/SIZE`.
+/// Reads `bytes FIRST-LAST/SIZE`. Some stores repeat a `LAST` that was asked for past the end.
 fn content_range(text: &str) -> Option<Extent> {
     let (span, size) = text.strip_prefix("bytes")?.split_once('/')?;
     let (first, last) = span.trim_start_matches([' ', '=']).split_once('-')?;
     let number = |text: &str| text.trim().parse::<u64>().ok();
     let (first, last, size) = (number(first)?, number(last)?, number(size)?);
-    (first <= last && last < size).then(|| Extent {
-        range: first..last + 1,
+    (first <= last && first < size).then(|| Extent {
+        range: first..last.min(size - 1) + 1,
         size,
     })
 }

@@ -16,6 +16,8 @@ use crate::{Element, runtime};
 /// Longer waits are cut to this, so that adding one to a clock cannot overflow.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
+const NO_STORE: &str = "the reply is not a store's, probably from a proxy or the wrong endpoint";
+
 /// A store's refusal, for a backend that needs more of it than the error.
 pub struct Refusal {
     /// What the error table makes of it.
@@ -65,14 +67,15 @@ impl Reply {
         };
         let document = Element::parse(&body).ok();
         Refusal {
-            error: self.error_in(document.as_ref(), is_web_page(&body)),
+            error: self.error_in(document.as_ref(), &body),
             status: self.status,
             headers: self.headers,
             document,
         }
     }
 
-    pub(super) fn error_in(&self, document: Option<&Element>, is_web_page: bool) -> Error {
+    pub(super) fn error_in(&self, document: Option<&Element>, body: &[u8]) -> Error {
+        let is_web_page = is_web_page(body);
         let table = &self.sent.table;
         let text = |name| {
             document?
@@ -89,9 +92,12 @@ impl Reply {
             _ if is_web_page => WEB_PAGE,
             _ => "",
         });
-        let mut error = if self.status == 404 && is_web_page && code.is_none() {
+        let is_foreign =
+            is_web_page || !body.trim_ascii().is_empty() && self.request_id().is_none();
+        let mut error = if self.status == 404 && is_foreign && code.is_none() {
             // Some web server has no such page, which says nothing of the object.
-            Error::new(ErrorKind::Unknown, message).not_applied()
+            let why = if is_web_page { WEB_PAGE } else { NO_STORE };
+            Error::new(ErrorKind::Unknown, why).not_applied()
         } else {
             table.classify(Some(self.status), code, message, &self.sent.condition)
         };

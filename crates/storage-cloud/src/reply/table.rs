@@ -9,7 +9,7 @@ use storage_core::{Condition, Effect, Error, ErrorKind};
 /// listed is `Unknown`, as callers take `NotFound` for proof of absence.
 #[derive(Debug, Clone, Copy)]
 pub struct ErrorTable {
-    pub(super) request_id_header: &'static str,
+    pub(crate) request_id_header: &'static str,
     pub(super) code_header: Option<&'static str>,
     codes: &'static [(&'static str, ErrorKind)],
     statuses: &'static [(u16, ErrorKind)],

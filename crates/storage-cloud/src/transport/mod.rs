@@ -18,9 +18,10 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 pub(crate) use download::Download;
-use http::{Request, Response, Uri};
+use http::{Method, Request, Response, Uri};
 use pool::Pool;
 use progress::{Progress, StallWatch};
+pub use proxy::Proxies;
 pub(crate) use read_ahead::read_ahead;
 use storage_core::{Context, Error, ErrorKind, Payload, Result, keys};
 use tokio::runtime::Handle;
@@ -119,14 +120,15 @@ impl Transport {
         body: Payload,
         progress: Progress,
     ) -> Result<Response<Download>> {
-        let has_body = !body.is_empty();
+        // A store that refuses a write may hang up without saying so, even if the body is empty.
+        let is_write = !body.is_empty() || matches!(head.method, Method::PUT | Method::POST);
         let mut request = Request::from_parts(head, Upload::new(body, progress.clone()));
         loop {
             let mut lease = self.pool.lease(origin).await?;
             lease.connection.address(&mut request, url);
             let mut failed = match lease.connection.sender.try_send_request(request).await {
                 Ok(reply) => {
-                    if has_body && !(reply.status().is_success() && progress.is_handed_over()) {
+                    if is_write && !(reply.status().is_success() && progress.is_handed_over()) {
                         lease.close_after_reply();
                     }
                     return Ok(

@@ -4,8 +4,9 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use url::Url;
 
+/// The proxies of a client, and the hosts that go direct.
 #[derive(Default)]
-pub(super) struct Proxies {
+pub struct Proxies {
     http: String,
     https: String,
     no_proxy: String,
@@ -13,7 +14,7 @@ pub(super) struct Proxies {
 
 impl Proxies {
     /// What is not given comes from the usual variables. `NO_PROXY` is only for their proxies.
-    pub(super) fn new(proxy: Option<&Url>, no_proxy: Option<&str>) -> Self {
+    pub fn new(proxy: Option<&Url>, no_proxy: Option<&str>) -> Self {
         let for_scheme = |name| match proxy {
             Some(proxy) => Some(proxy.to_string()),
             // A CGI server sets `HTTP_PROXY` from its client's `Proxy` header.
@@ -29,6 +30,17 @@ impl Proxies {
         }
     }
 
+    /// The proxy for `url`, as it was given, with any password.
+    pub fn for_url(&self, url: &Url) -> Option<&str> {
+        let origin = url.origin().ascii_serialization().parse().ok()?;
+        self.for_origin(&origin)?;
+        Some(if is_https(&origin) {
+            &self.https
+        } else {
+            &self.http
+        })
+    }
+
     pub(super) fn for_origin(&self, origin: &Uri) -> Option<Intercept> {
         let default_port = if is_https(origin) { 443 } else { 80 };
         let port = format!(":{}", origin.port_u16().unwrap_or(default_port));
@@ -41,6 +53,13 @@ impl Proxies {
         let hosts: Vec<_> = hosts.filter(|host| !host.is_empty()).collect();
         let matcher = Matcher::builder().http(&self.http).https(&self.https);
         matcher.no(hosts.join(",")).build().intercept(origin)
+    }
+}
+
+// A proxy's URL can hold a password.
+impl std::fmt::Debug for Proxies {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Proxies").finish_non_exhaustive()
     }
 }
 

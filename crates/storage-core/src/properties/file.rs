@@ -11,7 +11,8 @@ impl Properties {
     pub const MAX_FILE_SIZE: usize = 16 << 20;
 
     /// Reads a Java `.properties` file, in UTF-8, in UTF-16 with a byte order mark, or else in
-    /// ISO 8859-1. A later line overrides an earlier one.
+    /// ISO 8859-1. A later line overrides an earlier one. A line that means something else in JSON,
+    /// YAML, TOML, INI or a shell is `InvalidConfig`.
     pub fn parse(file: &[u8]) -> Result<Self> {
         if file.len() > Self::MAX_FILE_SIZE {
             let why = format!(
@@ -35,6 +36,13 @@ impl Properties {
             }
             line.push_str(piece);
             let (name, value) = split_pair(&line);
+            if let Some(problem) = other_format(&line, name, value.trim()) {
+                let why = format!(
+                    "line {number} {problem}. This must be a Java properties file, with lines \
+                     such as `s3.region=eu-west-1`; a backslash makes the next character literal"
+                );
+                return Err(Error::new(ErrorKind::InvalidConfig, why));
+            }
             properties.set(unescape(name, number)?, unescape(value, number)?);
             if properties.0.len() > Self::MAX_COUNT {
                 let why = format!("a properties file has at most {} names", Self::MAX_COUNT);
@@ -91,6 +99,23 @@ fn split_pair(line: &str) -> (&str, &str) {
     let (name, rest) = line.split_at(end.unwrap_or(line.len()));
     let rest = rest.trim_start();
     (name, rest.strip_prefix(['=', ':']).unwrap_or(rest))
+}
+
+/// What shows that a line is of another format, which would be half read as this one.
+fn other_format(line: &str, name: &str, value: &str) -> Option<&'static str> {
+    let is_json = |rest: &str| rest.trim_start().starts_with(['"', '}']);
+    let is_inline_table = value.strip_prefix('{').is_some_and(|rest| !is_json(rest));
+    let has_colon = line[name.len()..].trim_start().starts_with(':');
+    let opens_block = has_colon && matches!(value, "" | "|" | "|-" | ">" | ">-");
+    Some(match name {
+        _ if name.starts_with(['{', '[', '<', '"', '\'']) => "is JSON, XML, or a section's heading",
+        "-" | "---" => "is YAML",
+        _ if opens_block || is_inline_table => "starts nested settings, as in YAML or TOML",
+        "export" => "is a shell's",
+        _ if value.starts_with(['"', '\'']) => "has a value in quotes",
+        _ if value.contains(" #") || value.contains("\t#") => "has a comment after its value",
+        _ => return None,
+    })
 }
 
 fn unescape(text: &str, line: usize) -> Result<String> {

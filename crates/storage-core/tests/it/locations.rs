@@ -175,3 +175,13 @@ fn ranges_are_trimmed_or_refused() {
         Err(ErrorKind::RangeNotSatisfiable)
     );
 }
+
+#[test]
+fn an_arn_is_refused_as_what_it_is() {
+    let error = Location::parse("s3://arn:aws:s3:us-east-1:111122223333:accesspoint/ap/k");
+    let text = error.unwrap_err().to_string();
+    assert!(
+        text.contains("access point") && !text.contains("password"),
+        "{text}"
+    );
+}

@@ -166,3 +166,27 @@ fn a_file_of_too_many_names_is_refused() {
     let error = Properties::parse(file.as_bytes()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::TooLarge);
 }
+
+#[test]
+fn a_file_of_another_format_is_refused_and_not_half_read() {
+    for file in [
+        "{\"s3.endpoint\": \"canary\"}",
+        "{\n  \"s3.endpoint\": \"canary\"\n}",
+        "s3:\n  endpoint: canary",
+        "---\ns3.endpoint: canary",
+        "s3.region: r\ns3.endpoint: 'canary'",
+        "s3.endpoint = \"canary\"",
+        "s3 = { endpoint = \"canary\" }",
+        "s3.region = r\n[s3]\nendpoint = canary",
+        "s3.endpoint=canary # the usual",
+        "export S3_ENDPOINT=canary",
+        "<configuration>canary</configuration>",
+    ] {
+        let error = Properties::parse(file.as_bytes()).expect_err(file);
+        assert_eq!(error.kind(), ErrorKind::InvalidConfig);
+        assert!(!error.to_string().contains("canary"));
+    }
+    let literal = Properties::parse(b"a=\\\"x\"\nkey={\"type\": 1}\nb=x#y").unwrap();
+    let expected = [("a", "\"x\""), ("key", "{\"type\": 1}"), ("b", "x#y")];
+    assert_eq!(literal, Properties::from_iter(expected));
+}

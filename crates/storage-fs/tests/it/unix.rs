@@ -39,15 +39,11 @@ async fn oddities_neither_break_nor_hang_a_listing() {
     assert_eq!(disk.keys("t", true).await, all);
     let level = ["t/a", "t/to-dir/", "t/to-file", "t/z/"];
     assert_eq!(disk.keys("t", false).await, level);
-    for key in [
-        "t/pipe",
-        "t/to-pipe",
-        "t/socket",
-        "t/self",
-        "t/self/k",
-        "t/broken",
-        "t/to-dir",
-    ] {
+    for key in ["t/pipe", "t/to-pipe"] {
+        let error = disk.storage.read(disk.at(key)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidLocation, "{key}");
+    }
+    for key in ["t/socket", "t/self", "t/self/k", "t/broken", "t/to-dir"] {
         let error = disk.storage.read(disk.at(key)).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::NotFound, "{key}");
     }

@@ -1,8 +1,12 @@
 //! Which properties are ours, among all that a catalog passes.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use storage_core::{Key, Printable, Properties, Registry, Result, keys};
+use storage_core::__private::Registration;
+use storage_core::{Key, Printable, Registry, Result, keys};
+
+use super::Grant;
 
 const LONGEST_KEY: usize = 256;
 /// Short names such as `uri` are near too many innocent ones.
@@ -11,7 +15,11 @@ const SHORTEST: usize = 8;
 const MOST_JUDGED: usize = 2000;
 
 /// The keys of this workspace, and of every factory in a registry, by each of their spellings.
-pub(crate) struct KnownKeys(HashMap<String, Key>);
+pub(crate) struct KnownKeys {
+    by_spelling: HashMap<String, Key>,
+    /// Each with its keys.
+    factories: Vec<(Arc<Registration>, Vec<Key>)>,
+}
 
 impl KnownKeys {
     pub(crate) fn of(registry: &Registry) -> Self {
@@ -26,11 +34,13 @@ impl KnownKeys {
         let mut seen = BTreeSet::new();
         let schemes = registry.schemes();
         let registrations = schemes.iter().filter_map(|scheme| registry.get(scheme));
-        let declared = registrations
+        let factories: Vec<_> = registrations
             .filter(|registration| seen.insert(registration.id()))
-            .flat_map(|registration| registration.factory().keys());
+            .map(|registration| (registration.clone(), registration.factory().keys()))
+            .collect();
+        let declared = factories.iter().flat_map(|(_, keys)| keys);
         let mut by_spelling: HashMap<String, Key> = HashMap::new();
-        for key in built_in.into_iter().flatten().cloned().chain(declared) {
+        for key in built_in.into_iter().flatten().chain(declared) {
             for spelling in key.spellings() {
                 if by_spelling
                     .get(spelling)
@@ -40,7 +50,10 @@ impl KnownKeys {
                 }
             }
         }
-        Self(by_spelling)
+        Self {
+            by_spelling,
+            factories,
+        }
     }
 
     /// The key that `name` spells, or whose family it is in.
@@ -48,19 +61,20 @@ impl KnownKeys {
         let dots = name
             .match_indices('.')
             .take_while(|(at, _)| *at <= LONGEST_KEY);
-        let families = dots.filter_map(|(at, _)| self.0.get(&name[..at]));
+        let families = dots.filter_map(|(at, _)| self.by_spelling.get(&name[..at]));
         let narrowest = || families.filter(|key| key.matches(name)).last();
-        self.0.get(name).or_else(narrowest)
+        self.by_spelling.get(name).or_else(narrowest)
     }
 
     pub(crate) fn checker(&self) -> Checker<'_> {
-        let spellings = self.0.keys().map(|spelling| (plain(spelling), &**spelling));
+        let spellings = self.by_spelling.keys();
+        let spellings = spellings.map(|spelling| (plain(spelling), &**spelling));
         Checker {
             known: self,
             spellings: spellings
                 .filter(|(plain, _)| plain.len() >= SHORTEST)
                 .collect(),
-            judged: BTreeSet::new(),
+            near_misses: HashMap::new(),
         }
     }
 }
@@ -70,52 +84,91 @@ pub(crate) struct Checker<'a> {
     known: &'a KnownKeys,
     /// Each without its punctuation, and as it is.
     spellings: Vec<(String, &'a str)>,
-    /// The names that have had their chance of a warning.
-    judged: BTreeSet<String>,
+    /// The names that have had their chance of a warning, and the spelling that each is near.
+    near_misses: HashMap<String, Option<&'a str>>,
 }
 
-impl Checker<'_> {
-    /// Refuses a bad value of one of our keys. Warns of a near miss, once for each name.
-    pub(crate) fn check(&mut self, given: &Properties) -> Result<()> {
+impl<'a> Checker<'a> {
+    /// Refuses a bad value of one of our keys, and warns of a near miss. Notes each property that
+    /// must not be ignored, for the store that it concerns to refuse: others can still be used.
+    pub(crate) fn check(&mut self, grant: &mut Grant) -> Result<()> {
+        for (_, keys) in &self.known.factories {
+            // The notes of an earlier build, as with `to_builder`, may be settled by now.
+            grant.settle_unfollowed(&grant.clone(), keys);
+        }
+        let given = grant.properties.clone();
         let mut checked = BTreeSet::new();
         for (name, value) in given.iter() {
             let key = self.known.find(name);
             if let Some(key) = key.filter(|key| checked.insert(key.name())) {
                 given.check(key)?;
             }
-            let is_suspect = key.is_none() || is_quoted(value);
-            let has_room = self.judged.len() < MOST_JUDGED && name.len() <= LONGEST_KEY;
-            if !(is_suspect && has_room && self.judged.insert(name.to_owned())) {
+            if name.len() > LONGEST_KEY || key.is_some() && !is_quoted(value) {
                 continue;
             }
-            let shown = Printable(name);
-            if key.is_some() {
-                tracing::warn!("the quotes around `{shown}` count as part of its value");
-            } else if let Some(meant) = self.near_miss(name) {
-                tracing::warn!("the property `{shown}` is ignored; did you mean `{meant}`?");
+            let near = self.judge(name, key.is_some());
+            if key.is_none() && !value.is_empty() {
+                for ours in self.keys_to_set(name, value, near, grant) {
+                    let note = format!("{}.{name}", keys::UNFOLLOWED.name());
+                    let others = grant.properties.get(&note).unwrap_or_default();
+                    if !others.split(' ').any(|other| other == ours.name()) {
+                        let all = format!("{others} {}", ours.name());
+                        grant.properties.set(note, all);
+                    }
+                }
             }
         }
         Ok(())
     }
 
-    fn near_miss(&self, name: &str) -> Option<&str> {
-        // How `object_store` begins its options, and how we do.
-        const CLOUDS: [(&str, &str); 4] = [
-            ("aws", "s3"),
-            ("google", "gcs"),
-            ("azurestorage", "adls"),
-            ("azure", "adls"),
-        ];
+    /// The keys that `grant` lacks, and that the unknown property `name` is meant to do the job of.
+    fn keys_to_set(&self, name: &str, value: &str, near: Option<&str>, grant: &Grant) -> Vec<Key> {
+        let mut lacking = Vec::new();
+        for (registration, keys) in &self.known.factories {
+            let factory = registration.factory();
+            let misspelt = near.and_then(|near| {
+                let key = keys.iter().find(|key| key.matches(near))?;
+                let is_endpoint = near == key.name() && near.ends_with("endpoint");
+                let matters = key.is_credential() || factory.key_for(near, value).is_some();
+                (is_endpoint || matters).then_some(key)
+            });
+            match (misspelt, factory.key_for(name, value)) {
+                (Some(key), _) if grant.properties.contains(key) => {}
+                (Some(key), _) => lacking.push(key.clone()),
+                (None, key) => lacking.extend(key.filter(|key| !grant.stands_for(key, keys))),
+            }
+        }
+        lacking
+    }
+
+    /// Warns once for each name, and gives the spelling that an unknown one is near.
+    fn judge(&mut self, name: &str, is_known: bool) -> Option<&'a str> {
+        if self.near_misses.len() >= MOST_JUDGED || self.near_misses.contains_key(name) {
+            return self.near_misses.get(name).copied().flatten();
+        }
+        let (near, shown) = (self.near_miss(name).filter(|_| !is_known), Printable(name));
+        if is_known {
+            tracing::warn!("the quotes around `{shown}` count as part of its value");
+        } else if let Some(meant) = near {
+            tracing::warn!("the property `{shown}` is not known; did you mean `{meant}`?");
+        }
+        self.near_misses.insert(name.to_owned(), near);
+        near
+    }
+
+    fn near_miss(&self, name: &str) -> Option<&'a str> {
         let typed = plain(name);
-        let ours = |(theirs, ours)| Some(format!("{ours}{}", typed.strip_prefix(theirs)?));
-        let typed = CLOUDS.into_iter().find_map(ours).unwrap_or(typed);
+        let family = |name: &'_ str| plain(name.split(['.', '_', '-']).next().unwrap_or(name));
         let near = self.spellings.iter().filter_map(|(right, spelling)| {
             let allowed = if right.len() < 2 * SHORTEST { 1 } else { 2 };
             if right.len().abs_diff(typed.len()) > allowed {
                 return None;
             }
             let distance = strsim::osa_distance(right, &typed);
-            (distance <= allowed).then_some((distance, *spelling))
+            // `oss.secret-access-key` is another store's.
+            let is_foreign = || strsim::osa_distance(&family(name), &family(spelling)) == 2;
+            (distance <= allowed && !(distance == 2 && is_foreign()))
+                .then_some((distance, *spelling))
         });
         near.min().map(|(_, spelling)| spelling)
     }

@@ -114,6 +114,41 @@ impl Grant {
         self.has_code() || credentials.any(|key| self.properties.contains(key))
     }
 
+    /// Whether this settles what `key` would. A secret credential is settled by any other, and
+    /// turning a thing off does not settle how it is done.
+    pub(crate) fn stands_for(&self, key: &Key, keys: &[Key]) -> bool {
+        let is_off = |name| {
+            self.properties
+                .get(name)
+                .is_some_and(|value| value.eq_ignore_ascii_case("none"))
+        };
+        self.properties.contains(key) && !key.spellings().any(is_off)
+            || key.is_credential() && key.is_secret() && self.has_credentials(keys)
+    }
+
+    /// The properties that must not be ignored, each with the one of `keys` to set in its place.
+    pub(crate) fn unfollowed<'a>(
+        &'a self,
+        keys: &'a [Key],
+    ) -> impl Iterator<Item = (&'a str, &'a Key)> {
+        static UNFOLLOWED: Key = keys::UNFOLLOWED;
+        let members = self.properties.members(&UNFOLLOWED);
+        members.filter_map(|(name, ours)| {
+            let is_named = |key: &&Key| ours.split(' ').any(|ours| ours == key.name());
+            Some((name, keys.iter().find(is_named)?))
+        })
+    }
+
+    /// Forgets the unfollowed properties whose job `by` does.
+    pub(crate) fn settle_unfollowed(&mut self, by: &Self, keys: &[Key]) {
+        let settled = self.unfollowed(keys);
+        let settled = settled.filter(|(_, key)| by.stands_for(key, keys));
+        let notes = settled.map(|(name, _)| format!("{}.{name}", keys::UNFOLLOWED.name()));
+        for note in notes.collect::<Vec<_>>() {
+            self.properties.remove(&Key::named(&note));
+        }
+    }
+
     /// Whether a backend would use the catalog's address and token.
     pub(crate) fn calls_catalog(&self) -> bool {
         [keys::S3, keys::GCS, keys::AZURE].iter().any(|cloud| {
@@ -147,6 +182,7 @@ impl Grant {
     /// property in any of its spellings. The work grows with the scope, and not with what is here.
     pub(crate) fn overlay(&mut self, scope: &Scope, keys: &[Key]) {
         let inner = &scope.grant;
+        self.settle_unfollowed(inner, keys);
         if inner.has_credentials(keys) {
             self.drop_credentials(keys, scope.is_vended);
             self.provider.clone_from(&inner.provider);

@@ -19,6 +19,8 @@ pub(super) struct Segment {
     pub(super) reach: f64,
     /// Digests of the tokens and pages so far.
     seen: HashSet<u64>,
+    /// Digests of the keys on the last page that had any.
+    last_page: HashSet<u64>,
     empty_pages: u32,
 }
 
@@ -31,6 +33,7 @@ impl Segment {
             reached: None,
             reach,
             seen: HashSet::new(),
+            last_page: HashSet::new(),
             empty_pages: 0,
         }
     }
@@ -40,7 +43,15 @@ impl Segment {
             && self.until.as_deref().is_none_or(|until| key <= until)
     }
 
-    /// Takes the page's token, unless the store is going round in circles.
+    /// Whether `key` is past the end, but a store that walks directories would list it before
+    /// the end, and so never in the next segment.
+    pub(super) fn may_lose(&self, key: &str) -> bool {
+        let until = self.until.as_deref();
+        until.is_some_and(|until| key > until && key.split('/').lt(until.split('/')))
+    }
+
+    /// Takes the page's token, unless the store is going round in circles. Drops the rows that
+    /// the page before had too.
     pub(super) fn advance(&mut self, page: &mut ListPage) -> Result<()> {
         let endless = |why| Err(Error::new(ErrorKind::Corrupt, why).not_applied());
         self.token = page.next.take().filter(|token| !token.is_empty());
@@ -55,6 +66,11 @@ impl Segment {
                 if !self.seen.insert(digest((first.key(), last.key()))) {
                     return endless("the store repeated a page".to_owned());
                 }
+                let before = std::mem::take(&mut self.last_page);
+                page.entries.retain(|row| {
+                    let row = row_digest(row);
+                    self.last_page.insert(row) && !before.contains(&row)
+                });
             }
             _ => self.empty_pages += 1,
         }
@@ -79,6 +95,11 @@ impl Segment {
         let reached = self.reached.as_deref().into_iter();
         reached.clone().chain(folders).is_sorted() && reached.chain(objects).is_sorted()
     }
+}
+
+/// A folder and its marker have one key.
+pub(super) fn row_digest(row: &ListEntry) -> u64 {
+    digest((row.key(), matches!(row, ListEntry::Prefix(_))))
 }
 
 fn digest(value: impl Hash) -> u64 {

@@ -2,14 +2,19 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, stream};
-use storage_core::{Body, ByteRange, Error, ErrorClass, ErrorKind, ReadReply, Result};
+use storage_core::{Body, ByteRange, Error, ErrorClass, ErrorKind, ReadReply, Result, Version};
 use tokio::time::{Instant, timeout_at};
 
 use super::source::{Source, replaced};
-use crate::request::{Attempts, Connection, Lane, Replay, Target};
+use crate::request::{Attempts, Connection, Lane, Replay, Target, is_declined};
+
+/// After so many internal errors, a read asks whether the object is empty: some stores fail on any
+/// range of such a one.
+const ERRORS_BEFORE_STAT: u32 = 3;
 
 /// The bytes of one range, in order. A cut is resumed where it happened.
 pub(crate) struct Fetch {
@@ -133,12 +138,16 @@ impl Fetch {
     async fn open(&mut self, range: ByteRange) -> Result<()> {
         let source = &self.source;
         let target = &source.target;
+        let mut internal_errors = 0;
         loop {
-            let mut was_seen = false;
+            let (mut was_seen, mut pin) = (false, None);
             let attempt = async {
                 let mut request = source.request(range);
                 request.buffered = self.is_buffered;
-                was_seen = source.seen().is_some();
+                // Each reply's version is checked anyway.
+                let is_useless = target.store.refuses_own_versions.load(Relaxed);
+                request.if_version.take_if(|_| is_useless);
+                (was_seen, pin) = (source.seen().is_some(), request.if_version.clone());
                 let read = || target.backend().read(&target.location, &request);
                 accept(source, range, target.hedged(read).await?)
             };
@@ -152,10 +161,38 @@ impl Fetch {
                 Err(error) if was_seen && error.kind() == ErrorKind::NotFound => {
                     return Err(replaced(error));
                 }
-                Err(error) => self.attempts.failed(target, error).await?,
+                Err(error)
+                    if pin.is_some() && (error.status() == Some(412) || is_declined(&error)) =>
+                {
+                    if !has_version(target, pin).await {
+                        return Err(error);
+                    }
+                    target.store.refuses_own_versions.store(true, Relaxed);
+                }
+                Err(error) => {
+                    let is_internal = error.status() == Some(500) && !was_seen;
+                    internal_errors += u32::from(is_internal);
+                    self.attempts.failed(target, error).await?;
+                    if is_internal
+                        && internal_errors == ERRORS_BEFORE_STAT
+                        && let Ok(metadata) = target
+                            .send(0, target.backend().stat(&target.location))
+                            .await
+                        && metadata.size == 0
+                    {
+                        self.remaining = range.resolve(source.admit(metadata)?.size)?;
+                        return Ok(());
+                    }
+                }
             }
         }
     }
+}
+
+async fn has_version(target: &Target, version: Option<Version>) -> bool {
+    // Boxed, to keep the future of every read small.
+    let found = Box::pin(target.stat()).await;
+    found.is_ok_and(|(metadata, _)| metadata.version == version)
 }
 
 /// Checks that a reply holds the start of what was asked for. It may begin earlier or end

@@ -1,7 +1,7 @@
 //! An open backend, and what the handle has learned of it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -35,6 +35,8 @@ pub(crate) struct Store {
     pub(crate) settings: Settings,
     pub(crate) resources: Arc<Resources>,
     pub(crate) hedger: Hedger,
+    /// Whether it has refused a read on the condition of the very version that it holds.
+    pub(crate) refuses_own_versions: AtomicBool,
     pub(super) pressure: Pressure,
     /// The bytes that requests in flight carry, if the handle times them.
     pub(super) sending: AtomicU64,
@@ -58,6 +60,7 @@ impl Store {
             settings,
             resources,
             hedger: Hedger::default(),
+            refuses_own_versions: AtomicBool::new(false),
             throttled_at: Mutex::new(None),
             _plugins: plugins,
         }

@@ -10,7 +10,8 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use storage_core::__private::Registration;
 use storage_core::{
-    Context, Error, ErrorKind, Key, Location, Properties, Registry, Result, keys, layered,
+    Context, Error, ErrorKind, Key, Location, Printable, Properties, Registry, Result, keys,
+    layered,
 };
 
 use crate::config::{Config, Grant, Plugins, Prefix, Scope, Settings};
@@ -45,6 +46,23 @@ struct Route {
 impl Route {
     fn keys(&self) -> Vec<Key> {
         [keys::COMMON, &self.registration.factory().keys()].concat()
+    }
+
+    fn refuse_unfollowed(&self, grant: &Grant, keys: &[Key]) -> Result<()> {
+        let factory = self.registration.factory();
+        let mut unfollowed = grant.unfollowed(keys);
+        match unfollowed.find(|(name, _)| !factory.is_for_other_stores(name, &self.place.name)) {
+            Some((name, key)) => {
+                let why = format!(
+                    "`{}` is not followed, and ignoring it would change the outcome; set `{}` \
+                     in its place, or remove it",
+                    Printable(name),
+                    key.name()
+                );
+                Err(Error::new(ErrorKind::InvalidConfig, why))
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -213,6 +231,7 @@ impl Router {
         }
         let grant = self.grant(route, &keys);
         self.require_scoped_login(location, route, &grant, &keys)?;
+        route.refuse_unfollowed(&grant, &keys)?;
         let settings = Settings::new(&grant.properties)?;
         let mut context = Context::new(location, grant.properties);
         let plugins = Plugins::named_by(&context.properties, &self.resources.shared)?;

@@ -1,5 +1,6 @@
 //! Writing: the options that bytes, streams and writers share.
 
+pub(crate) mod attributes;
 mod options;
 mod parts;
 mod settle;

@@ -1,15 +1,12 @@
 //! Checking a write's options against the store, before any request.
 
 use storage_core::{
-    Attributes, Capability, Condition, Error, ErrorKind, Mark, PendingWrite, Result, WriteId,
-    WriteRequest,
+    Capability, Condition, Error, ErrorKind, Mark, PendingWrite, Result, WriteId, WriteRequest,
 };
 
+use super::attributes;
 use crate::request::Target;
 
-/// S3 allows 2 KiB of user metadata. The rest is room for the mark.
-const MAX_USER_METADATA: usize = 1792;
-const MAX_HEADER_VALUE: usize = 1024;
 const MAX_TAGS: usize = 10;
 const MAX_TAG_NAME: usize = 128;
 const MAX_TAG_VALUE: usize = 256;
@@ -30,7 +27,7 @@ impl WriteOptions {
         require_condition(target, &request.condition)?;
         if !request.attributes.is_empty() {
             target.require(Capability::Attributes, "content types or user metadata")?;
-            check_attributes(&mut request.attributes)?;
+            attributes::check(&mut request.attributes)?;
         }
         if self.id.is_some() {
             target.require(Capability::Attributes, "write ids")?;
@@ -70,58 +67,6 @@ pub(crate) fn require_condition(target: &Target, condition: &Condition) -> Resul
     }
 }
 
-fn check_attributes(attributes: &mut Attributes) -> Result<()> {
-    let headers = [
-        ("the content type", &mut attributes.content_type),
-        ("the content encoding", &mut attributes.content_encoding),
-        (
-            "the content disposition",
-            &mut attributes.content_disposition,
-        ),
-        ("the content language", &mut attributes.content_language),
-        ("the cache control", &mut attributes.cache_control),
-    ];
-    for (what, value) in headers {
-        if let Some(value) = value {
-            *value = header_value(what, value)?;
-        }
-    }
-    let user = std::mem::take(&mut attributes.user);
-    if user.iter().map(|(n, v)| n.len() + v.len()).sum::<usize>() > MAX_USER_METADATA {
-        let why = format!("user metadata has at most {MAX_USER_METADATA} bytes in all");
-        return Err(Error::new(ErrorKind::TooLarge, why));
-    }
-    for (name, value) in user {
-        let name = name.trim().to_ascii_lowercase();
-        let what = format!("the user metadata `{name}`");
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        if name.is_empty() || !name.chars().all(is_plain) {
-            return invalid(format!(
-                "{what} must be named in letters, digits, `_` and `-`"
-            ));
-        }
-        if name == Mark::KEY {
-            return invalid(format!("{what} has a reserved name"));
-        }
-        let value = header_value(&what, &value)?;
-        if attributes.user.insert(name, value).is_some() {
-            return invalid(format!("{what} is given twice; names ignore case"));
-        }
-    }
-    Ok(())
-}
-
-fn header_value(what: &str, value: &str) -> Result<String> {
-    if value.len() > MAX_HEADER_VALUE {
-        let why = format!("{what} has more than {MAX_HEADER_VALUE} bytes");
-        return Err(Error::new(ErrorKind::TooLarge, why));
-    }
-    if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-        return invalid(format!("{what} must be printable ASCII; encode other text"));
-    }
-    Ok(value.trim().to_owned())
-}
-
 fn check_tags(request: &WriteRequest) -> Result<()> {
     let is_too_long = |(name, value): (&String, &String)| {
         name.chars().count() > MAX_TAG_NAME || value.chars().count() > MAX_TAG_VALUE
@@ -134,11 +79,7 @@ fn check_tags(request: &WriteRequest) -> Result<()> {
         return Err(Error::new(ErrorKind::TooLarge, why));
     }
     if request.tags.contains_key("") {
-        return invalid("a tag needs a name".to_owned());
+        return Err(Error::new(ErrorKind::InvalidConfig, "a tag needs a name"));
     }
     Ok(())
-}
-
-fn invalid<T>(why: String) -> Result<T> {
-    Err(Error::new(ErrorKind::InvalidConfig, why))
 }

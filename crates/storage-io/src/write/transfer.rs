@@ -9,7 +9,7 @@ use super::options::WriteOptions;
 use super::parts::{Buffer, PartSizes};
 use super::settle::publish;
 use super::upload::OpenUpload;
-use crate::request::Target;
+use crate::request::{Target, is_declined};
 
 /// How often bytes in memory are uploaded anew when the store drops the upload.
 const UPLOAD_TRIES: u32 = 3;
@@ -54,8 +54,11 @@ impl Transfer {
     /// Sends every part that is known not to be the last. After an error the write is over.
     pub(super) async fn send_full_parts(&mut self) -> Result<()> {
         while self.is_full() {
-            if let Err(error) = self.send_part(false).await {
-                return Err(self.fail(error).await);
+            match self.send_part(false).await.map(drop) {
+                Ok(()) => {}
+                // The store has no uploads after all, so the bytes wait for a single request.
+                Err(error) if self.upload.is_none() && is_declined(&error) => self.sizes = None,
+                Err(error) => return Err(self.fail(error).await),
             }
         }
         Ok(())
@@ -121,12 +124,13 @@ impl Transfer {
         if self.sizes.is_none() {
             self.check_fits(self.buffer.len())?;
         }
-        let data = self.buffer.take(self.next_size()?);
+        let size = self.next_size()?;
         let upload = match self.upload.take() {
             Some(upload) => upload,
             None => OpenUpload::start(&self.target, &self.options).await?,
         };
         let upload = self.upload.insert(upload);
+        let data = self.buffer.take(size);
         upload.send(data, is_last, self.is_buffered).await?;
         Ok(upload)
     }

@@ -93,7 +93,7 @@ fn a_near_miss_gets_a_warning_and_a_foreign_key_none() {
     let names = [
         "s3.acess-key-id",
         "retry.max_attempts",
-        "aws_endpoint",
+        "s3_endpoint",
         "warehouse",
         "write.format.default",
         "url",

@@ -7,6 +7,7 @@ mod deleting;
 mod errors;
 mod headers;
 mod listing;
+mod look_alikes;
 mod misbehaving;
 mod r2;
 mod region;

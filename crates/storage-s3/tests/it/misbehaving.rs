@@ -3,11 +3,11 @@
 use storage_io::{Effect, ErrorKind};
 use storage_test_servers::{Reply, Request, Scripted};
 
-use crate::support::Call::{Batch, Complete, Copy, Delete, Get, Head, List, Part, Put, Start};
+use crate::support::Call::{Complete, Copy, Delete, Get, Head, List, Part, Put, Start};
 use crate::support::*;
 
-/// The calls whose success is a document.
-const DOCUMENTS: [Call; 5] = [List, Batch, Copy, Start, Complete];
+/// The calls whose success is a document. A batch delete can do without one.
+const DOCUMENTS: [Call; 4] = [List, Copy, Start, Complete];
 
 async fn assert_fails(call: Call, reply: &Reply, kinds: &[ErrorKind], settings: &[(&str, &str)]) {
     let server = Scripted::with(answering(call, reply.clone()));
@@ -41,7 +41,6 @@ async fn a_damaged_document_is_no_success() {
     for call in DOCUMENTS {
         let root = match call {
             List => "ListBucketResult",
-            Batch => "DeleteResult",
             Copy => "CopyObjectResult",
             Start => "InitiateMultipartUploadResult",
             _ => "CompleteMultipartUploadResult",

@@ -29,6 +29,9 @@ keys! {
     ALLOWED_SCHEMES = Key::text("io.allowed-schemes");
     /// The only folder that the handle serves. A handle's `scoped` sets it.
     ALLOWED_PREFIX = Key::text("io.allowed-prefix");
+    /// Set by the handle. Each member is a property that must not be ignored and cannot be followed,
+    /// and its value is the key to set in its place.
+    UNFOLLOWED = Key::text("io.unfollowed").family();
     /// Whether a cloud location that no scope has credentials for is an error. Any vended scope sets it.
     VENDED_ONLY = Key::flag("credentials.vended-only");
     /// Whether a cloud's credentials are looked for in the environment, if none are given.

@@ -1,0 +1,192 @@
+//! Listing a bucket.
+
+use http::Method;
+use storage_cloud::s3_xml::MAX_KEY_BYTES;
+use storage_cloud::{Element, Request, wire};
+use storage_core::{
+    Error, ErrorKind, ListEntry, ListPage, ListRequest, Location, Metadata, Printable, Result,
+};
+
+use crate::bucket::{Bucket, Target};
+
+/// What starts our page token: the rest is the store's token, or else the last key of the page.
+const TOKEN: &str = "token:";
+const AFTER: &str = "after:";
+
+/// What a `+` stands for in a listed key. S3 means a space, and some look-alikes a `+`.
+pub(crate) type Plus = &'static str;
+
+pub(crate) async fn page(bucket: &Bucket, at: &Location, list: &ListRequest) -> Result<ListPage> {
+    if at.key().len() > MAX_KEY_BYTES {
+        return Ok(ListPage::default());
+    }
+    let position = |request: Request| {
+        let request = match list.recursive {
+            true => request,
+            false => request.query("delimiter", "/"),
+        };
+        let token = list.token.as_deref().unwrap_or_default();
+        match (
+            token.strip_prefix(TOKEN),
+            token.strip_prefix(AFTER),
+            &list.start_after,
+        ) {
+            (Some(token), ..) => request.query("continuation-token", token),
+            (_, Some(key), _) => request.query("start-after", key).query("marker", key),
+            (.., Some(key)) if !bucket.address.is_express() => request.query(
+                "start-after",
+                &key[..key.floor_char_boundary(MAX_KEY_BYTES)],
+            ),
+            _ => request,
+        }
+    };
+    let listing = match Listing::fetch(bucket, at, at.key(), position).await {
+        // A store that keeps objects as files has no such folder.
+        Err(error) if error.code() == Some("NoSuchKey") && list.token.is_none() => {
+            return Ok(ListPage::default());
+        }
+        listing => listing?,
+    };
+    listing.into_page(bucket, at).await
+}
+
+/// The size of the object at `at`, if the store lists one.
+pub(crate) async fn size_of(bucket: &Bucket, at: &Location) -> Result<Option<u64>> {
+    let listing = Listing::first_of(bucket, at, at.key()).await?;
+    let mut rows = listing.into_page(bucket, at).await?.entries.into_iter();
+    Ok(rows.find_map(|row| match row {
+        ListEntry::Object(key, metadata) if key == at.key() => Some(metadata.size),
+        ListEntry::Marker(key) if key == at.key() => Some(0),
+        _ => None,
+    }))
+}
+
+struct Listing(Element);
+
+impl Listing {
+    async fn fetch(
+        bucket: &Bucket,
+        at: &Location,
+        prefix: &str,
+        finish: impl Fn(Request) -> Request + Sync,
+    ) -> Result<Self> {
+        let finish = &finish;
+        let sent = bucket.extras.list_version_2.try_with(|is_version_2| {
+            bucket.send(Method::GET, Target::Bucket(at), move |mut request| {
+                if is_version_2 {
+                    // Unless keys are encoded, a control character in one spoils the page's XML.
+                    request = request
+                        .query("list-type", "2")
+                        .query("encoding-type", "url");
+                }
+                finish(request.query("prefix", prefix))
+            })
+        });
+        let document = sent.await?.xml_having("ListBucketResult", "IsTruncated");
+        document.await.map(Self)
+    }
+
+    /// A key sorts before all others that start with it.
+    async fn first_of(bucket: &Bucket, at: &Location, prefix: &str) -> Result<Self> {
+        Self::fetch(bucket, at, prefix, |request| request.query("max-keys", "1")).await
+    }
+
+    /// A look-alike may ignore the request to encode. One that obeys says so.
+    fn is_encoded(&self) -> bool {
+        let name = self.0.text_of("EncodingType");
+        name.is_some_and(|name| name.trim().eq_ignore_ascii_case("url"))
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        let rows = self.0.children("Contents");
+        rows.filter_map(|row| row.text_of("Key"))
+    }
+
+    /// Some look-alikes put them all under one element.
+    fn prefixes(&self) -> impl Iterator<Item = &str> {
+        let rows = self.0.children("CommonPrefixes");
+        rows.flat_map(|row| row.children("Prefix").map(Element::text))
+    }
+
+    /// Finds out, once for a bucket, under which reading of a `+` the store has the key.
+    async fn plus(&self, bucket: &Bucket, at: &Location) -> Result<Plus> {
+        if let Some(plus) = bucket.plus.get() {
+            return Ok(plus);
+        }
+        let is_in_doubt = |text: &&str| text.contains('+') && wire::unescape(text).is_some();
+        let in_doubt = self.keys().chain(self.prefixes()).find(is_in_doubt);
+        let Some(text) = in_doubt.filter(|_| self.is_encoded()) else {
+            return Ok(" ");
+        };
+        for plus in [" ", "+"] {
+            let key = wire::unescape(&text.replace('+', plus)).unwrap_or_default();
+            // A credential may be for the listed folder alone.
+            if !key.starts_with(at.key()) {
+                continue;
+            }
+            match Self::first_of(bucket, at, &key).await {
+                Ok(found) if found.keys().any(|found| found.starts_with(text)) => {
+                    return Ok(bucket.plus.get_or_init(|| plus));
+                }
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        let why = "the store lists a key with a `+`, and has it under neither reading of that";
+        Err(Error::new(ErrorKind::Contended, why))
+    }
+
+    async fn into_page(self, bucket: &Bucket, at: &Location) -> Result<ListPage> {
+        let (plus, is_encoded) = (self.plus(bucket, at).await?, self.is_encoded());
+        let mut page = ListPage::default();
+        let mut decode = |text: &str| match is_encoded {
+            false => Some(text.to_owned()),
+            true => wire::unescape(&text.replace('+', plus)).or_else(|| {
+                let why = format!("`{}` is left out, as it is not UTF-8", Printable(text));
+                let error = Error::new(ErrorKind::InvalidLocation, why);
+                page.left_out.push(error.at(at));
+                None
+            }),
+        };
+        for row in self.0.children("Contents") {
+            let Some(key) = decode(row.require("Key")?) else {
+                continue;
+            };
+            page.entries
+                .push(match (row.number("Size")?, key.ends_with('/')) {
+                    (None | Some(0), true) => ListEntry::Marker(key),
+                    (None, false) => return Err(corrupt("a listed object has no size")),
+                    (Some(size), _) => {
+                        let metadata = Metadata::new(size)
+                            .with_modified(row.text_of("LastModified").and_then(wire::time))
+                            .with_version(row.text_of("ETag").and_then(wire::version));
+                        ListEntry::Object(key, metadata)
+                    }
+                });
+        }
+        let last_key = page.entries.last().map(|row| row.key().to_owned());
+        let prefixes: Vec<_> = self.prefixes().filter_map(decode).collect();
+        page.next = self.next(last_key.max(prefixes.last().cloned()))?;
+        page.entries
+            .extend(prefixes.into_iter().map(ListEntry::Prefix));
+        Ok(page)
+    }
+
+    /// A store that has only the first version of the call gives no token.
+    fn next(&self, last_key: Option<String>) -> Result<Option<String>> {
+        let token = self.0.text_of("NextContinuationToken");
+        let token = token.filter(|token| !token.is_empty());
+        match (self.0.flag("IsTruncated")?, token, last_key) {
+            (Some(false), ..) | (None, None, _) => Ok(None),
+            (_, Some(token), _) => Ok(Some(format!("{TOKEN}{token}"))),
+            (_, None, Some(key)) => Ok(Some(format!("{AFTER}{key}"))),
+            (_, None, None) => Err(corrupt(
+                "the listing is cut short, with nothing to go on by",
+            )),
+        }
+    }
+}
+
+fn corrupt(why: &str) -> Error {
+    Error::new(ErrorKind::Corrupt, why)
+}
