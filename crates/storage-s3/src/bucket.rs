@@ -14,6 +14,7 @@ use crate::extras::Extras;
 use crate::list::Plus;
 use crate::options::Options;
 use crate::region::{self, REGION_HEADER, Region};
+use crate::start_after::StartAfter;
 
 /// What a request is about.
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ pub(crate) struct Bucket {
     pub(crate) client: Client<Aws>,
     pub(crate) extras: Extras,
     pub(crate) plus: OnceLock<Plus>,
+    pub(crate) start_after: OnceLock<StartAfter>,
     keeps_leading_slashes: AtomicBool,
 }
 
@@ -53,6 +55,10 @@ impl Bucket {
             extras: Extras::default(),
             plus: match address.is_aws() {
                 true => " ".into(),
+                false => OnceLock::new(),
+            },
+            start_after: match address.is_aws() {
+                true => StartAfter::ByteOrder.into(),
                 false => OnceLock::new(),
             },
             keeps_leading_slashes: address.endpoint().is_none().into(),

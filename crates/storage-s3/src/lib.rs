@@ -21,6 +21,7 @@ mod options;
 mod presign;
 mod read;
 mod region;
+mod start_after;
 mod upload;
 
 use std::sync::Arc;

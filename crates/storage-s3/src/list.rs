@@ -8,6 +8,7 @@ use storage_core::{
 };
 
 use crate::bucket::{Bucket, Target};
+use crate::start_after::{PAST_ALL_KEYS, StartAfter};
 
 /// What starts our page token: the rest is the store's token, or else the last key of the page.
 const TOKEN: &str = "token:";
@@ -20,34 +21,47 @@ pub(crate) async fn page(bucket: &Bucket, at: &Location, list: &ListRequest) -> 
     if at.key().len() > MAX_KEY_BYTES {
         return Ok(ListPage::default());
     }
-    let position = |request: Request| {
-        let request = match list.recursive {
-            true => request,
-            false => request.query("delimiter", "/"),
-        };
-        let token = list.token.as_deref().unwrap_or_default();
-        match (
-            token.strip_prefix(TOKEN),
-            token.strip_prefix(AFTER),
-            &list.start_after,
-        ) {
-            (Some(token), ..) => request.query("continuation-token", token),
-            (_, Some(key), _) => request.query("start-after", key).query("marker", key),
-            (.., Some(key)) if !bucket.address.is_express() => request.query(
-                "start-after",
-                &key[..key.floor_char_boundary(MAX_KEY_BYTES)],
-            ),
-            _ => request,
-        }
+    let fetch = async |order: StartAfter| {
+        let after = list.start_after.as_deref();
+        let after = after.filter(|_| !bucket.address.is_express());
+        let after = after.and_then(|key| order.bound(at.key(), key));
+        Listing::fetch(bucket, at, at.key(), |request| {
+            position(request, list, after)
+        })
+        .await
     };
-    let listing = match Listing::fetch(bucket, at, at.key(), position).await {
+    let known = bucket.start_after.get().copied();
+    let mut listing = match fetch(known.unwrap_or(StartAfter::ByteOrder)).await {
         // A store that keeps objects as files has no such folder.
         Err(error) if error.code() == Some("NoSuchKey") && list.token.is_none() => {
             return Ok(ListPage::default());
         }
         listing => listing?,
     };
+    if known.is_none() && list.start_after.is_some() {
+        let order = listing.start_after(bucket, at).await?;
+        if *bucket.start_after.get_or_init(|| order) != StartAfter::ByteOrder {
+            listing = fetch(order).await?;
+        }
+    }
     listing.into_page(bucket, at).await
+}
+
+fn position(request: Request, list: &ListRequest, after: Option<&str>) -> Request {
+    let request = match list.recursive {
+        true => request,
+        false => request.query("delimiter", "/"),
+    };
+    let token = list.token.as_deref().unwrap_or_default();
+    match (token.strip_prefix(TOKEN), token.strip_prefix(AFTER), after) {
+        (Some(token), ..) => request.query("continuation-token", token),
+        (_, Some(key), _) => request.query("start-after", key).query("marker", key),
+        (.., Some(key)) => request.query(
+            "start-after",
+            &key[..key.floor_char_boundary(MAX_KEY_BYTES)],
+        ),
+        _ => request,
+    }
 }
 
 /// The size of the object at `at`, if the store lists one.
@@ -61,7 +75,11 @@ pub(crate) async fn size_of(bucket: &Bucket, at: &Location) -> Result<Option<u64
     }))
 }
 
-struct Listing(Element);
+struct Listing {
+    document: Element,
+    /// What the name of the server shows.
+    order: Option<StartAfter>,
+}
 
 impl Listing {
     async fn fetch(
@@ -82,8 +100,25 @@ impl Listing {
                 finish(request.query("prefix", prefix))
             })
         });
-        let document = sent.await?.xml_having("ListBucketResult", "IsTruncated");
-        document.await.map(Self)
+        let reply = sent.await?;
+        Ok(Self {
+            order: StartAfter::of_server(reply.header("server")),
+            document: reply.xml_having("ListBucketResult", "IsTruncated").await?,
+        })
+    }
+
+    /// A store that goes by byte order has nothing to list past all keys.
+    async fn start_after(&self, bucket: &Bucket, at: &Location) -> Result<StartAfter> {
+        if let Some(order) = self.order {
+            return Ok(order);
+        }
+        let end = format!("{}{PAST_ALL_KEYS}", at.key());
+        let past_all = |request: Request| request.query("start-after", &end).query("max-keys", "1");
+        let rest = Self::fetch(bucket, at, at.key(), past_all).await?;
+        Ok(match rest.keys().next() {
+            Some(_) => StartAfter::Unreliable,
+            None => StartAfter::ByteOrder,
+        })
     }
 
     /// A key sorts before all others that start with it.
@@ -93,18 +128,18 @@ impl Listing {
 
     /// A look-alike may ignore the request to encode. One that obeys says so.
     fn is_encoded(&self) -> bool {
-        let name = self.0.text_of("EncodingType");
+        let name = self.document.text_of("EncodingType");
         name.is_some_and(|name| name.trim().eq_ignore_ascii_case("url"))
     }
 
     fn keys(&self) -> impl Iterator<Item = &str> {
-        let rows = self.0.children("Contents");
+        let rows = self.document.children("Contents");
         rows.filter_map(|row| row.text_of("Key"))
     }
 
     /// Some look-alikes put them all under one element.
     fn prefixes(&self) -> impl Iterator<Item = &str> {
-        let rows = self.0.children("CommonPrefixes");
+        let rows = self.document.children("CommonPrefixes");
         rows.flat_map(|row| row.children("Prefix").map(Element::text))
     }
 
@@ -148,7 +183,7 @@ impl Listing {
                 None
             }),
         };
-        for row in self.0.children("Contents") {
+        for row in self.document.children("Contents") {
             let Some(key) = decode(row.require("Key")?) else {
                 continue;
             };
@@ -174,9 +209,9 @@ impl Listing {
 
     /// A store that has only the first version of the call gives no token.
     fn next(&self, last_key: Option<String>) -> Result<Option<String>> {
-        let token = self.0.text_of("NextContinuationToken");
+        let token = self.document.text_of("NextContinuationToken");
         let token = token.filter(|token| !token.is_empty());
-        match (self.0.flag("IsTruncated")?, token, last_key) {
+        match (self.document.flag("IsTruncated")?, token, last_key) {
             (Some(false), ..) | (None, None, _) => Ok(None),
             (_, Some(token), _) => Ok(Some(format!("{TOKEN}{token}"))),
             (_, None, Some(key)) => Ok(Some(format!("{AFTER}{key}"))),

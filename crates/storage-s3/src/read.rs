@@ -53,10 +53,15 @@ async fn get(bucket: &Bucket, at: &Location, read: &ReadRequest) -> Result<Reply
             }
         })
     };
-    match read.wants_checksum {
-        true => bucket.extras.checksum_mode.try_with(send).await,
-        false => send(false).await,
+    let reply = match read.wants_checksum {
+        true => bucket.extras.checksum_mode.try_with(send).await?,
+        false => send(false).await?,
+    };
+    // SeaweedFS sends a folder as an empty object with no version, and only a HEAD tells.
+    if reply.header("etag") == Some("\"\"") && reply.header("content-length") == Some("0") {
+        Box::pin(metadata(bucket, at)).await?;
     }
+    Ok(reply)
 }
 
 /// Some look-alikes unpack an object that is stored as gzip unless the client accepts gzip, and

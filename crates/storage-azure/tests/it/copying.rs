@@ -106,7 +106,16 @@ async fn a_failed_condition_is_laid_on_the_right_blob() {
     let error = storage.copy(FROM, AT).if_absent().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::AlreadyExists);
 
-    server.push(Reply::ok("older").header("etag", "\"0x0\""));
+    // The source has changed, so the copy starts again from the new one.
+    let server = Scripted::with(agreeable);
+    let older = Reply::ok("older").header("etag", "\"0x0\"");
+    server.push(older);
+    server.push(refusal(412, "ConditionNotMet"));
+    let storage = handle(&server, &[("retry.max-attempts", "2")]);
     storage.copy(FROM, AT).if_absent().await.unwrap();
-    assert_eq!(server.requests().pop().unwrap().text(), "data");
+    let copies: Vec<_> = server.requests().into_iter().filter(is_copy).collect();
+    let pins = copies
+        .iter()
+        .map(|copy| copy.header("x-ms-source-if-match"));
+    assert!(pins.eq([Some("\"0x0\""), Some("\"0x1\"")]));
 }

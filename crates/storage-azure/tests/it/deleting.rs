@@ -98,10 +98,12 @@ async fn keys_go_one_by_one_where_a_batch_cannot_work() {
 #[tokio::test]
 async fn directories_go_after_what_they_hold_and_the_prefix_itself_last() {
     let server = Scripted::with(|request| match request.method.as_str() {
-        "GET" => listing(&[directory_row("d/s"), row("d/s/f", 1)].concat(), ""),
+        "GET" => listing(&directory_row("d/s"), ""),
         "HEAD" => blob("").header("x-ms-resource-type", "directory"),
         _ => Reply::new(202),
     });
+    let rows = [directory_row("d/s"), row("d/s/f", 1)];
+    server.push(listing(&rows.concat(), ""));
     let report = handle(&server, &[])
         .delete_prefix("az://c/d")
         .await
@@ -112,7 +114,9 @@ async fn directories_go_after_what_they_hold_and_the_prefix_itself_last() {
         "DELETE /lake/c/d/s",
         "DELETE /lake/c/d",
     ];
-    assert_eq!(calls(&server)[2..], deletes);
+    let mut sent = calls(&server);
+    sent.retain(|call| call.starts_with("DELETE"));
+    assert_eq!(sent, deletes);
 }
 
 #[tokio::test]

@@ -138,7 +138,7 @@ fn a_property_that_changes_nothing_is_ignored() {
         ),
         (
             S3,
-            "s3.multipart.part-size-bytes=9 s3.write.tags.secret=x s3.staging-dir=/tmp",
+            "s3.multipart.threshold=9 s3.write.tags.secret=x s3.staging-dir=/tmp",
         ),
         (
             S3,

@@ -15,12 +15,7 @@ async fn check_finds_minios_known_deviations() {
     let rows = run.rows();
     let broken = rows.iter().filter(|row| row["verdict"] == "broken");
     let names: Vec<_> = broken.map(|row| text(&row["name"])).collect();
-    assert_eq!(
-        names,
-        ["swap-missing", "conditional-delete", "literal-keys"],
-        "{}",
-        run.text()
-    );
+    assert_eq!(names, ["swap-missing", "literal-keys"], "{}", run.text());
     // Commits need none of them.
     run.succeeds();
 }

@@ -84,7 +84,7 @@ fn set_overrides_config_which_overrides_the_handle() {
 }
 
 #[test]
-fn a_config_file_in_another_format_is_warned_of() {
+fn a_config_file_in_another_format_is_refused() {
     let shell = Shell::new();
     let warnings = |file: &str| {
         shell.write("c", file);
@@ -92,16 +92,20 @@ fn a_config_file_in_another_format_is_warned_of() {
         run.succeeds().stderr.clone()
     };
     for file in [
-        String::new(),
         format!("[default]\naws_secret_access_key = {CANARY}"),
         format!("export AWS_SECRET_ACCESS_KEY={CANARY}"),
         format!("{{\"s3.secret-access-key\": \"{CANARY}\"}}"),
         format!("s3:\n  secret-access-key: {CANARY}"),
     ] {
-        let said = warnings(&file);
-        assert!(said.contains("--config c sets no known"), "{file}: {said}");
+        shell.write("c", &file);
+        let said = shell.run(&["--config", "c", "schemes"]).stderr;
+        assert!(
+            said.contains("invalid config: --config c: line 1"),
+            "{said}"
+        );
         assert!(!said.contains(CANARY), "{said}");
     }
+    assert!(warnings("").contains("--config c sets no known"));
     assert_eq!(warnings("owner=me\ns3.region=eu-west-1"), "");
 }
 

@@ -180,7 +180,7 @@ pub(crate) fn through(proxy: &str) -> StorageBuilder {
         .property("retry.max-attempts", "2")
         .properties([("retry.min-wait", "1ms"), ("retry.max-wait", "1ms")])
         .property("jdbc.password", "canary-foreign")
-        .property("s3.secret-acess-key", "canary-near-miss")
+        .property("s3.write.storage-clas", "canary-near-miss")
 }
 
 async fn provoke_properties(proxies: &[String]) {

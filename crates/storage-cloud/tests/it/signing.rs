@@ -94,8 +94,8 @@ async fn only_reads_that_the_catalog_marks_private_reuse_a_signature() {
         let (store, catalog, storage) = setup();
         catalog.set_cacheable(is_cacheable);
         let storage = storage.properties([ENABLED]).build().unwrap();
-        for start in 0..3 {
-            storage.read(FILE).range(start..4).await.unwrap();
+        for range in [0..3, 1..4, 2..4] {
+            storage.read(FILE).range(range).await.unwrap();
         }
         storage.read("s3://lake/t/other").await.unwrap();
         assert_eq!(catalog.requests_to("/sign").len(), signed_reads);
@@ -106,7 +106,7 @@ async fn only_reads_that_the_catalog_marks_private_reuse_a_signature() {
         assert_eq!(catalog.requests_to("/sign").len(), signed_reads + 2);
 
         store.push(Reply::xml_error(400, "ExpiredToken"));
-        assert_eq!(storage.read(FILE).range(0..4).await.unwrap(), "data");
+        assert_eq!(storage.read(FILE).range(0..3).await.unwrap(), "dat");
         let afresh = if is_cacheable { 1 } else { 2 };
         assert_eq!(
             catalog.requests_to("/sign").len(),

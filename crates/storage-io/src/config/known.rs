@@ -92,9 +92,14 @@ impl<'a> Checker<'a> {
     /// Refuses a bad value of one of our keys, and warns of a near miss. Notes each property that
     /// must not be ignored, for the store that it concerns to refuse: others can still be used.
     pub(crate) fn check(&mut self, grant: &mut Grant) -> Result<()> {
+        let before = grant.clone();
         for (_, keys) in &self.known.factories {
-            // The notes of an earlier build, as with `to_builder`, may be settled by now.
-            grant.settle_unfollowed(&grant.clone(), keys);
+            // The notes of an earlier build, as with `to_builder`, may be settled by now. For a
+            // misspelt key, no other will do.
+            grant.settle_unfollowed(keys, |name, key| {
+                before.stands_for(key, keys)
+                    && (before.properties.contains(key) || self.near_miss(name).is_none())
+            });
         }
         let given = grant.properties.clone();
         let mut checked = BTreeSet::new();

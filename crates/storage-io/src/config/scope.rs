@@ -139,10 +139,10 @@ impl Grant {
         })
     }
 
-    /// Forgets the unfollowed properties whose job `by` does.
-    pub(crate) fn settle_unfollowed(&mut self, by: &Self, keys: &[Key]) {
+    /// Forgets the unfollowed properties whose job is done.
+    pub(crate) fn settle_unfollowed(&mut self, keys: &[Key], is_done: impl Fn(&str, &Key) -> bool) {
         let settled = self.unfollowed(keys);
-        let settled = settled.filter(|(_, key)| by.stands_for(key, keys));
+        let settled = settled.filter(|(name, key)| is_done(name, key));
         let notes = settled.map(|(name, _)| format!("{}.{name}", keys::UNFOLLOWED.name()));
         for note in notes.collect::<Vec<_>>() {
             self.properties.remove(&Key::named(&note));
@@ -182,7 +182,7 @@ impl Grant {
     /// property in any of its spellings. The work grows with the scope, and not with what is here.
     pub(crate) fn overlay(&mut self, scope: &Scope, keys: &[Key]) {
         let inner = &scope.grant;
-        self.settle_unfollowed(inner, keys);
+        self.settle_unfollowed(keys, |_, key| inner.stands_for(key, keys));
         if inner.has_credentials(keys) {
             self.drop_credentials(keys, scope.is_vended);
             self.provider.clone_from(&inner.provider);

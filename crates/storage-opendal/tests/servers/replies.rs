@@ -100,8 +100,10 @@ async fn an_ignored_range_gives_the_right_bytes_in_one_request() {
     let (storage, at) = (once(&[]), format!("{}/k", server.url()));
     assert_eq!(storage.read(&at).range(2..5).await.unwrap(), "234");
     assert_eq!(storage.read(&at).last(2).await.unwrap(), "89");
+    assert_eq!(server.requests().len(), 2);
+    // Ten bytes could be just this range of a longer object, so the whole is asked for.
     assert_eq!(storage.read(&at).range(8..100).await.unwrap(), "89");
-    assert_eq!(server.requests().len(), 3);
+    assert_eq!(server.requests()[3].header("range"), None);
 }
 
 #[tokio::test]

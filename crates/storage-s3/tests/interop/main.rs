@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod look_alikes;
 
 use std::time::Duration;
 

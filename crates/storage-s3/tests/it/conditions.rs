@@ -15,7 +15,7 @@ fn sizes() -> [(Bytes, Call); 2] {
 }
 
 async fn write(server: &Scripted, data: &Bytes, condition: &Condition) -> Result<Written> {
-    let storage = handle(server, &[]);
+    let storage = handle(server, &[("s3.checksum", "crc32c")]);
     let write = storage.write("s3://b/k", data.clone());
     write.condition(condition.clone()).await
 }
@@ -67,7 +67,8 @@ async fn a_refusal_means_what_was_asked() {
 
 #[tokio::test]
 async fn reads_say_whether_the_version_changed() {
-    let server = Scripted::replies([refused(), Reply::new(304)]);
+    let newer = Reply::ok("x").header("etag", "\"v2\"");
+    let server = Scripted::replies([refused(), newer, Reply::new(304)]);
     let (storage, seen) = (handle(&server, &[]), Version::new("v1"));
     let pinned = storage.read("s3://b/k").if_version(&seen).await;
     assert_eq!(pinned.unwrap_err().kind(), ErrorKind::VersionMismatch);
@@ -75,7 +76,7 @@ async fn reads_say_whether_the_version_changed() {
     assert_eq!(unchanged.unwrap_err().kind(), ErrorKind::NotModified);
     let requests = server.requests();
     assert_eq!(requests[0].header("if-match"), Some("\"v1\""));
-    assert_eq!(requests[1].header("if-none-match"), Some("\"v1\""));
+    assert_eq!(requests[2].header("if-none-match"), Some("\"v1\""));
 }
 
 #[tokio::test]

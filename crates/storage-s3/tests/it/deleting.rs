@@ -125,8 +125,8 @@ async fn a_throttled_key_is_tried_again() {
 
 #[tokio::test]
 async fn a_prefix_goes_with_its_marker_and_without_its_neighbour() {
-    let listing = page(&["t/", "t/x"], None);
-    let server = Scripted::with(answering(Call::List, listing));
+    let server = Scripted::with(answering(Call::List, page(&["t/"], None)));
+    server.push(page(&["t/", "t/x"], None));
     let report = handle(&server, &[])
         .delete_prefix("s3://b/t")
         .await

@@ -22,6 +22,8 @@ fn is_handled(row: ErrorRow, call: Call) -> bool {
         (Call::Delete, "not_found") | (Call::Batch, "not_found" | "unsupported") => true,
         (Call::Batch, "unknown") => matches!(row.status, 400 | 404),
         (Call::Copy, "unsupported" | "not_found" | "version_mismatch") => true,
+        (Call::List, _) => row.code == Some("NoSuchKey"),
+        (Call::Start, "unsupported") => true,
         _ => false,
     }
 }

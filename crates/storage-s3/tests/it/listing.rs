@@ -53,11 +53,14 @@ async fn keys_stay_as_they_are_if_the_store_does_not_encode() {
 #[tokio::test]
 async fn one_odd_key_does_not_hide_its_neighbours() {
     let server = Scripted::always(page(&["d/../x", "d//f", "d/a", "d/b%FF", "d/c"], None));
-    let listed = handle(&server, &[])
-        .list("s3://b/d")
-        .recursive()
-        .await
-        .unwrap();
+    let listing = handle(&server, &[]).list("s3://b/d").recursive();
+    let mut rows: Vec<_> = futures::StreamExt::collect(listing).await;
+    let error = rows.pop().unwrap().unwrap_err();
+    assert!(
+        error.to_string().contains("`d/b%FF` is left out"),
+        "{error}"
+    );
+    let listed: Vec<_> = rows.into_iter().map(Result::unwrap).collect();
     assert_eq!(keys(&listed), ["d/../x", "d//f", "d/a", "d/c"]);
 }
 

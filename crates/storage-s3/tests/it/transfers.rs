@@ -170,6 +170,6 @@ async fn a_source_that_changed_is_no_conflict_at_the_destination() {
     Call::Copy.make(&handle(&server, &[])).await.unwrap();
     assert_eq!(
         calls(&server),
-        [Call::Head, Call::Copy, Call::Get, Call::Put]
+        [Call::Head, Call::Copy, Call::Head, Call::Get, Call::Put]
     );
 }

@@ -88,7 +88,7 @@ impl Reply {
     pub fn header(mut self, name: &str, value: impl Display) -> Self {
         self.headers.insert(
             HeaderName::try_from(name).expect("a header name"),
-            HeaderValue::try_from(value.to_string()).expect("a header value"),
+            HeaderValue::from_bytes(value.to_string().as_bytes()).expect("a header value"),
         );
         self
     }
