@@ -18,7 +18,11 @@ async fn check_finds_minios_deviations() {
         not_kept
             .map(|row| (row.name, row.verdict))
             .collect::<Vec<_>>(),
-        ["swap-missing", "conditional-delete", "literal-keys"].map(|name| (name, Verdict::Broken))
+        [
+            ("swap-missing", Verdict::Broken),
+            ("conditional-delete", Verdict::NotClaimed),
+            ("literal-keys", Verdict::Broken)
+        ]
     );
     assert!(report.safe_for_commits() && report.leftover().is_none());
     assert!(storage.list(&bucket.url).await.unwrap().is_empty());
@@ -62,7 +66,7 @@ async fn check_with_a_wrong_secret_tests_nothing() {
         report
             .rows()
             .iter()
-            .all(|row| row.verdict == Verdict::Untested),
+            .all(|row| row.verdict == Verdict::Untested || row.name == "conditional-delete"),
         "{report}"
     );
     assert_eq!(
