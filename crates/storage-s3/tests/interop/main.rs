@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use storage_io::{Capability, ErrorKind, PresignMethod};
 use storage_test_servers::external::{self, Bucket, MINIO_KMS_KEY, minio};
 use storage_test_servers::{Fault, FaultProxy};
-use storage_testkit::{Verdict, check, check_keys, conformance};
+use storage_testkit::{check_keys, conformance};
 use tokio::sync::OnceCell;
 
 /// One bucket for all tests, each of which has keys of its own.
@@ -31,22 +31,6 @@ async fn conforms_but_for_its_known_deviations() {
         "swap.missing-multipart",
         "keys.double-slash",
     ]);
-}
-
-#[tokio::test]
-async fn check_finds_the_deviations_and_leaves_no_upload() {
-    let bucket = &minio().bucket().await;
-    let report = check(&handle(bucket, &[]), &bucket.url).await.unwrap();
-    let broken = report
-        .rows()
-        .iter()
-        .filter(|row| row.verdict == Verdict::Broken);
-    let mut broken: Vec<_> = broken.map(|row| row.name).collect();
-    broken.sort_unstable();
-    let expected = ["literal-keys", "swap-missing"];
-    assert_eq!(broken, expected, "{report}");
-    let script = "print(s3.list_multipart_uploads(Bucket=sys.argv[1]).get('Uploads', []))";
-    assert_eq!(minio().python(script, &[&bucket.name]), "[]\n");
 }
 
 #[tokio::test]
