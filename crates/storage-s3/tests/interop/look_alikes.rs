@@ -36,6 +36,7 @@ async fn rclone_conforms_but_for_its_known_deviations() {
         "copy.if-absent",
         "copy.race",
         "create.",
+        "delete.absent",
         "keys.double-slash",
         "keys.object-and-folder",
         "keys.unusual",

@@ -86,7 +86,7 @@ impl Call {
         let has = |name| request.query(name).is_some();
         match request.method.as_str() {
             "HEAD" => Self::Head,
-            "GET" if has("list-type") => Self::List,
+            "GET" if has("prefix") => Self::List,
             "GET" => Self::Get,
             "PUT" if has("partNumber") => Self::Part,
             "PUT" if request.header("x-amz-copy-source").is_some() => Self::Copy,
