@@ -42,6 +42,8 @@ enum Check {
     Manifests,
     /// rustfmt.
     Format,
+    /// actionlint on the GitHub workflows.
+    Workflows,
     /// Dependencies that no code uses.
     Unused,
     /// What each feature may and may not pull in.
@@ -64,6 +66,9 @@ pub(crate) fn run_checks(workspace: &Workspace, selection: &Selection) -> Result
     run_steps(&selection.checks, |check| match check {
         Check::Manifests => manifests::check(workspace),
         Check::Format => format(workspace),
+        Check::Workflows => {
+            run(Command::new(install::actionlint(workspace)?).current_dir(&workspace.root))
+        }
         Check::Unused => unused(workspace),
         Check::Dependencies => dependencies::check(workspace),
         Check::Licences => licences(workspace),
