@@ -4,6 +4,7 @@ mod access;
 mod cache;
 mod crypto;
 mod keyring;
+mod probe;
 mod source;
 mod surroundings;
 

@@ -11,13 +11,11 @@ use futures::future::BoxFuture;
 use reqsign_core::{Context, ProvideCredential};
 use storage_core::{Error, ErrorKind, Result};
 
-use super::Surroundings;
+use super::{Surroundings, probe};
 use crate::transport::Transport;
 
 /// How long one place may take. A command may wait for a person to touch a key.
 const PATIENCE: Duration = Duration::from_secs(120);
-/// How long a probe may take, as most machines have nothing there to answer.
-const PROBE_PATIENCE: Duration = Duration::from_secs(4);
 
 type Outcome<T> = BoxFuture<'static, reqsign_core::Result<T>>;
 type Look<C> = Box<dyn Fn(Context) -> Outcome<Option<C>> + Send + Sync>;
@@ -36,7 +34,7 @@ pub struct Source<C> {
 
 enum Place<C> {
     Configured(Look<C>),
-    Probed(Look<C>),
+    Probed(Look<C>, &'static [u16]),
     Skipped(String),
 }
 
@@ -90,14 +88,24 @@ impl<C: Send + Sync + Unpin + 'static> Source<C> {
     }
 
     /// Adds a place that can only be tried, such as a metadata service. It is reached without a
-    /// proxy and given a few seconds. The search goes on if it fails, unless it has answered
-    /// before or is throttling.
+    /// proxy and given a few seconds, in which a failure that may pass is retried. The search goes
+    /// on if it fails, unless it has answered before or is throttling.
     pub fn probe(
         self,
         name: impl Into<String>,
         provider: impl ProvideCredential<Credential = C>,
     ) -> Self {
-        self.with(name, Place::Probed(look_in(provider)))
+        self.probe_with_retries_on(name, provider, &[])
+    }
+
+    /// Like [`probe`](Self::probe), for a service that says with `statuses` that it is not ready.
+    pub fn probe_with_retries_on(
+        self,
+        name: impl Into<String>,
+        provider: impl ProvideCredential<Credential = C>,
+        statuses: &'static [u16],
+    ) -> Self {
+        self.with(name, Place::Probed(look_in(provider), statuses))
     }
 
     /// Names a place that is not tried, and why.
@@ -151,16 +159,18 @@ impl<C: Send + Sync + Unpin + 'static> Source<C> {
         let mut tried = Vec::new();
         for (index, (name, place)) in self.places.iter().enumerate() {
             let surroundings = Surroundings::new(transport).with_env(&self.env);
+            let has_answered = self.last_found.load(Ordering::Relaxed) == index;
             let found = match place {
                 Place::Configured(look) => surroundings.run(PATIENCE, look).await,
-                Place::Probed(look) => surroundings.probing().run(PROBE_PATIENCE, look).await,
+                Place::Probed(look, not_ready) => {
+                    probe::ask(surroundings, look, not_ready, has_answered).await
+                }
                 Place::Skipped(why) => {
                     tried.push(format!("{name} ({why})"));
                     continue;
                 }
             };
-            let has_answered = self.last_found.load(Ordering::Relaxed) == index;
-            let is_a_guess = matches!(place, Place::Probed(_)) && !has_answered;
+            let is_a_guess = matches!(place, Place::Probed(..)) && !has_answered;
             match found {
                 Ok(Some(credential)) => {
                     self.last_found.store(index, Ordering::Relaxed);
@@ -240,8 +250,8 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_probe_has_4_seconds_and_then_the_next_source_is_tried() {
-        for (seconds, expected) in [(3, 3), (5, 0)] {
+    async fn a_probe_has_4_seconds_then_the_rest_of_10_and_then_the_next_source_is_tried() {
+        for (seconds, expected) in [(3, 3), (5, 5), (6, 0)] {
             let probe = Source::chain().probe("metadata", Slow(seconds));
             assert_eq!(load(probe.then("next", Slow(0))).await, Ok(expected));
         }

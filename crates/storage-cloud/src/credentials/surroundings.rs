@@ -23,8 +23,8 @@ use crate::transport::Transport;
 
 /// The most that is read of a credential file, a command's output or a token service's reply.
 const MAX_INPUT: usize = 4 << 20;
-/// How long a metadata service may stay silent.
-const PROBE_STALL: Duration = Duration::from_secs(3);
+/// Longer than any probe, which keeps its own time.
+const PROBE_STALL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct Surroundings {
@@ -51,9 +51,13 @@ impl Surroundings {
         self
     }
 
-    pub(super) fn probing(mut self) -> Self {
-        self.is_probing = true;
-        self
+    /// For one attempt at a metadata service.
+    pub(super) fn probing(&self) -> Self {
+        Self {
+            is_probing: true,
+            last_failure: Arc::default(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn context(&self) -> Context {
@@ -75,7 +79,7 @@ impl Surroundings {
         F: Future<Output = reqsign_core::Result<T>>,
     {
         let Ok(outcome) = tokio::time::timeout(patience, provider(self.context())).await else {
-            let why = format!("no answer in {patience:?}");
+            let why = format!("no answer in {patience:.0?}");
             return Err(Error::new(ErrorKind::Timeout, why));
         };
         outcome.map_err(|error| {
@@ -125,14 +129,21 @@ impl Surroundings {
     }
 
     async fn output_of(&self, program: &str, args: &[&str]) -> io::Result<CommandOutput> {
-        let mut child = tokio::process::Command::new(program)
-            .args(args)
-            .envs(self.env.iter())
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()?;
+        let spawn = |program: &str| {
+            tokio::process::Command::new(program)
+                .args(args)
+                .envs(self.env.iter())
+                .stdin(Stdio::null())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .kill_on_drop(true)
+                .spawn()
+        };
+        // Rust looks only for an `.exe` on Windows, where `az` and its like are scripts.
+        let mut child = spawn(program).or_else(|error| match error.kind() {
+            io::ErrorKind::NotFound => spawn(&format!("{program}.cmd")),
+            _ => Err(error),
+        })?;
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let (stdout, stderr) = tokio::try_join!(read_bounded(stdout), read_bounded(stderr))?;

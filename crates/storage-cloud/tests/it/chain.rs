@@ -7,7 +7,7 @@ use storage_core::{Effect, ErrorKind, Result};
 use storage_test_servers::{Reply, Scripted};
 
 use crate::support::toy::{self, at};
-use crate::support::{PATIENCE, closed_port};
+use crate::support::{PATIENCE, child, closed_port};
 
 /// Gets a token from a URL, and fails as `reqsign`'s providers do: quoting the reply.
 #[derive(Debug)]
@@ -51,6 +51,48 @@ async fn finding_nothing_takes_seconds_and_lists_each_place() {
     for place in ["variables", "profile (turned off)", "container", "metadata"] {
         assert!(error.message().contains(place), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_probe_is_repeated_only_after_a_failure_that_may_pass() {
+    for (first, expected) in [
+        (Reply::new(500), "machine"),
+        (Reply::new(503), "machine"),
+        (Reply::close(), "machine"),
+        (Reply::never(), "machine"),
+        (Reply::new(404), "next"),
+        (Reply::new(403), "next"),
+    ] {
+        let metadata = Scripted::replies([first, Reply::ok("machine")]);
+        let source = Source::chain().probe("metadata", Service(metadata.url()));
+        assert_eq!(found(ending_in("next", source)).await.unwrap(), expected);
+    }
+}
+
+/// Is first looked for at a closed port, and then at its own.
+#[derive(Debug)]
+struct Starting(parking_lot::Mutex<Vec<Service>>);
+
+impl ProvideCredential for Starting {
+    type Credential = String;
+
+    async fn provide_credential(&self, context: &Context) -> reqsign_core::Result<Option<String>> {
+        let service = self.0.lock().remove(0);
+        service.provide_credential(context).await
+    }
+}
+
+#[tokio::test]
+async fn a_refused_connection_is_tried_again_only_in_kubernetes() {
+    let Some(expected) = child::input::<String>() else {
+        child::run("next", &[]);
+        child::run("machine", &[("KUBERNETES_SERVICE_HOST", "127.0.0.1")]);
+        return;
+    };
+    let (metadata, (_port, closed)) = (Scripted::always(Reply::ok("machine")), closed_port());
+    let starting = Starting(vec![Service(closed), Service(metadata.url())].into());
+    let source = ending_in("next", Source::chain().probe("metadata", starting));
+    assert_eq!(found(source).await.unwrap(), expected);
 }
 
 #[tokio::test]

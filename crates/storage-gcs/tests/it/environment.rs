@@ -165,7 +165,7 @@ fn either_switch_turns_the_metadata_server_off() {
 
 #[test]
 fn with_nothing_found_the_error_lists_what_was_tried() {
-    for reply in [Reply::new(404), Reply::never()] {
+    for (reply, attempts) in [(Reply::new(404), 1), (Reply::never(), 2)] {
         let machine = Machine::new();
         machine.metadata.set_handler(move |_| reply.clone());
         let verdict = machine.run(&[], &[]);
@@ -177,7 +177,7 @@ fn with_nothing_found_the_error_lists_what_was_tried() {
         ] {
             assert!(verdict.contains(word), "{verdict}");
         }
-        assert_eq!(machine.metadata.requests().len(), 1);
+        assert_eq!(machine.metadata.requests().len(), attempts);
     }
 }
 
