@@ -5,7 +5,7 @@ use storage_core::{Error, ErrorKind, Location, Properties, Result, keys};
 use url::{Host, Url};
 
 use crate::account::Account;
-use crate::auth::environment;
+use crate::auth::environment::{self, SERVICE_ENDPOINT};
 use crate::connection_string::ConnectionString;
 use crate::errors::invalid_config;
 
@@ -25,7 +25,12 @@ impl Container {
     pub(crate) fn locate(root: &Location, properties: &Properties) -> Result<Self> {
         let (name, account) = identify(root, properties)?;
         let service = match given_endpoint(&account, properties)? {
-            Some(endpoint) => service_url(endpoint, &account),
+            Some((setting, endpoint)) if names_container(&endpoint, name, &account) => {
+                return Err(invalid_config(format!(
+                    "`{setting}` must give the account's URL, with no container in its path"
+                )));
+            }
+            Some((_, endpoint)) => service_url(endpoint, &account),
             None if account.is_at_azure() => format!("https://{}", account.blob_host()),
             None => {
                 let why = format!("`{account}` is not a host of Azure's; set `adls.endpoint`");
@@ -80,7 +85,7 @@ fn identify<'a>(location: &'a Location, properties: &Properties) -> Result<(&'a 
     }
     // An endpoint in a national cloud says which cloud a bare name is in.
     let endpoint = given_endpoint(&account, properties)?;
-    let hosted = endpoint.and_then(|url| Account::at_azure_host(url.host_str()?));
+    let hosted = endpoint.and_then(|(_, url)| Account::at_azure_host(url.host_str()?));
     Ok((name, hosted.unwrap_or(account)))
 }
 
@@ -125,31 +130,60 @@ fn default_account(properties: &Properties) -> Result<Account> {
     }
 }
 
-/// The endpoint that the settings give for `account`. Another account's is an error: using it
-/// would reach that account's container, and ignoring it would leave an emulator for the cloud.
-fn given_endpoint(account: &Account, properties: &Properties) -> Result<Option<Url>> {
-    let (property, endpoint) = if let Some(url) = properties.url(&keys::ADLS_ENDPOINT)? {
-        let owner = match account_of(&url) {
-            Some(owner) => Some(owner),
-            None => named_account(properties)?,
-        };
-        if let Some(owner) = owner.filter(|owner| owner.name != account.name) {
-            return Err(invalid_config(format!(
-                "`adls.endpoint` serves the account `{}`, not `{}`; scope it to its own locations",
-                owner.name, account.name
-            )));
-        }
+/// The endpoint that the settings give for `account`, and the name of the one that gives it.
+fn given_endpoint(account: &Account, properties: &Properties) -> Result<Option<(String, Url)>> {
+    let (property, endpoint) = if let Some(url) = endpoint_for(account, properties)? {
         (keys::ADLS_ENDPOINT.name().to_owned(), url)
     } else if let Some(found) = ConnectionString::of(account, properties)? {
         (found.property, found.endpoint)
     } else if let Some(found) = environment::connection_string(account, properties)? {
         (found.property, found.endpoint)
+    } else if let Some(url) = endpoint_in_variables(account).map_err(environment::blame)? {
+        (SERVICE_ENDPOINT.to_owned(), url)
     } else {
         return Ok(None);
     };
     let hint = |error: Error| error.context("a signature goes in `adls.sas-token`");
     wire::check_endpoint(&property, &endpoint).map_err(hint)?;
-    Ok(Some(endpoint))
+    Ok(Some((property, endpoint)))
+}
+
+/// `adls.endpoint`. Another account's is an error: using it would reach that account's container,
+/// and ignoring it would leave an emulator for the cloud.
+fn endpoint_for(account: &Account, properties: &Properties) -> Result<Option<Url>> {
+    let Some(url) = properties.url(&keys::ADLS_ENDPOINT)? else {
+        return Ok(None);
+    };
+    let owner = match account_of(&url) {
+        Some(owner) => Some(owner),
+        None => named_account(properties)?,
+    };
+    match owner.filter(|owner| owner.name != account.name) {
+        Some(owner) => Err(invalid_config(format!(
+            "`adls.endpoint` serves the account `{}`, not `{}`; scope it to its own locations",
+            owner.name, account.name
+        ))),
+        None => Ok(Some(url)),
+    }
+}
+
+/// A variable cannot be scoped, so one account's host at Azure says nothing of other accounts.
+fn endpoint_in_variables(account: &Account) -> Result<Option<Url>> {
+    let variables = environment::properties();
+    let url = variables.url(&keys::ADLS_ENDPOINT)?;
+    match url.and_then(|url| Account::at_azure_host(url.host_str()?)) {
+        Some(owner) if !owner.is(account) => Ok(None),
+        _ => endpoint_for(account, &variables),
+    }
+}
+
+/// With a container's URL for an endpoint, Azure would put a container's name before each key.
+fn names_container(endpoint: &Url, container: &str, account: &Account) -> bool {
+    let path = endpoint.path().trim_matches('/');
+    match endpoint.host_str().and_then(Account::at_azure_host) {
+        Some(_) => !path.is_empty(),
+        None => path != account.name && path.rsplit('/').next() == Some(container),
+    }
 }
 
 /// The account that an endpoint names: in its host at Azure, and in its path on an emulator.

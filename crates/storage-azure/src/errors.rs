@@ -83,6 +83,7 @@ const CODES: &[(&str, ErrorKind)] = &[
     ),
     ("FeatureNotSupported", Unsupported),
     ("FeatureVersionMismatch", Unsupported),
+    ("InvalidBlobOrBlock", Unsupported),
     ("InvalidBlobType", Unsupported),
     ("InvalidSourceBlobType", Unsupported),
     ("UnsupportedHeader", Unsupported),

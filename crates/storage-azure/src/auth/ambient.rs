@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reqsign_azure_storage::{
-    AzureCliCredentialProvider, ClientSecretCredentialProvider, Credential, ImdsCredentialProvider,
+    AzureCliCredentialProvider, ClientSecretCredentialProvider, Credential,
     WorkloadIdentityCredentialProvider,
 };
 use reqsign_core::{Context, ProvideCredential};
@@ -12,13 +12,12 @@ use storage_cloud::Source;
 use storage_core::{Properties, Result, keys};
 
 use super::environment::{self, variable};
-use super::explicit;
+use super::{explicit, managed};
 use crate::account::Account;
 use crate::errors::invalid_config;
 
 /// The variable by which Azure's libraries are limited to some of their sources.
 const SELECTOR: &str = "AZURE_TOKEN_CREDENTIALS";
-const METADATA_SERVICE: &str = "http://169.254.169.254";
 
 /// The sources of a Microsoft Entra token.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,7 +81,7 @@ impl Identity {
                     ask_cli(context, has_answered.clone())
                 })
             }
-            Self::Managed => chain.probe(self.name(), managed_identity()),
+            Self::Managed => managed::add_to(chain, self.name()),
         }
     }
 }
@@ -140,12 +139,4 @@ async fn ask_cli(
             answer
         }
     }
-}
-
-/// The endpoint is always given, as reqsign would otherwise take `AZBLOB_ENDPOINT` for it.
-fn managed_identity() -> ImdsCredentialProvider {
-    let host = variable("AZURE_POD_IDENTITY_AUTHORITY_HOST");
-    let host = host.as_deref().unwrap_or(METADATA_SERVICE);
-    let host = host.trim_end_matches('/');
-    ImdsCredentialProvider::new().with_endpoint(format!("{host}/metadata/identity/oauth2/token"))
 }

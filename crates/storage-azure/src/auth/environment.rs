@@ -5,6 +5,8 @@ use storage_core::{Error, Key, Properties, Result, keys};
 use crate::account::Account;
 use crate::connection_string::ConnectionString;
 
+pub(crate) const SERVICE_ENDPOINT: &str = "AZURE_STORAGE_SERVICE_ENDPOINT";
+
 /// Read as properties, so that they keep to their account by the same rules. reqsign's own
 /// reader lacks the CLI's names, and would send a signature to any account.
 const VARIABLES: &[(Key, &[&str])] = &[
@@ -16,6 +18,7 @@ const VARIABLES: &[(Key, &[&str])] = &[
         keys::ADLS_ACCOUNT_KEY,
         &["AZURE_STORAGE_KEY", "AZURE_STORAGE_ACCOUNT_KEY"],
     ),
+    (keys::ADLS_ENDPOINT, &[SERVICE_ENDPOINT]),
     (keys::ADLS_SAS_TOKEN, &["AZURE_STORAGE_SAS_TOKEN"]),
     (
         keys::ADLS_CONNECTION_STRING,

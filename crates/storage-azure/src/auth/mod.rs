@@ -3,6 +3,7 @@
 mod ambient;
 pub(crate) mod environment;
 mod explicit;
+mod managed;
 pub(crate) mod sas;
 mod sign;
 

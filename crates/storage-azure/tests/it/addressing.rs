@@ -214,3 +214,22 @@ async fn a_key_that_azure_would_alter_never_leaves() {
         storage.write(format!("az://c/{key}"), "x").await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_containers_url_is_no_endpoint() {
+    for (key, value) in [
+        ("adls.endpoint", "https://a.blob.core.windows.net/c"),
+        ("adls.endpoint", "https://a.dfs.core.windows.net/other/"),
+        ("adls.endpoint", "http://127.0.0.1:10000/a/c/"),
+        (
+            "adls.connection-string",
+            "https://a.blob.core.windows.net/c?sig=s",
+        ),
+    ] {
+        let error = url_of("az://c@a/k", &[(key, value)]).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidConfig, "{value}");
+        assert!(error.message().contains(key), "{error}");
+    }
+    let named_alike = url_of("az://a/k", &[("adls.endpoint", "http://azurite/a")]).await;
+    assert_eq!(named_alike.unwrap(), "http://azurite/a/a/k");
+}

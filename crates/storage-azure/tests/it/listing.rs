@@ -1,7 +1,7 @@
 //! Pages, directories and odd names.
 
 use storage_io::Entry;
-use storage_test_servers::Scripted;
+use storage_test_servers::{Reply, Scripted};
 
 use crate::support::{agreeable, directory_row, handle, listing, refusal, row};
 
@@ -88,4 +88,18 @@ async fn a_missing_directory_lists_as_nothing() {
             .unwrap()
             .is_empty()
     );
+}
+
+/// Azure itself sends what Azurite leaves out.
+#[tokio::test]
+async fn empty_elements_are_passed_over_and_a_marker_goes_back_as_it_came() {
+    let marker = "2!80!MDAw+/YiE-";
+    let sparse = row("a", 1)
+        .replace("<Etag>", "<Content-CRC64 /><Content-Encoding /><Etag>")
+        .replace("<Metadata />", "<OrMetadata />");
+    let last = "<EnumerationResults><Blobs /><NextMarker /></EnumerationResults>";
+    let server = Scripted::replies([listing(&sparse, marker), Reply::ok(last)]);
+    let entries = handle(&server, &[]).list("az://c/").await.unwrap();
+    assert_eq!(keys(&entries), ["a"]);
+    assert_eq!(server.requests()[1].query("marker").unwrap(), marker);
 }

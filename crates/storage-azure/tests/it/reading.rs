@@ -69,3 +69,22 @@ async fn a_blob_that_is_still_being_copied_is_not_read_as_empty() {
     let error = handle(&server, &[]).read(AT).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Contended);
 }
+
+/// Azure itself sends what Azurite leaves out.
+#[tokio::test]
+async fn an_empty_header_is_no_attribute_and_a_code_may_be_in_the_body_alone() {
+    let whole = blob("abc")
+        .header("content-disposition", "")
+        .header("content-encoding", "identity")
+        .header("content-md5", "kAFQmDzST7DWlj99KOF/cg==");
+    let private = "\u{feff}<?xml version=\"1.0\" encoding=\"utf-8\"?><Error>\
+        <Code>ResourceNotFound</Code><Message>None.\nRequestId:1</Message></Error>";
+    let private = refusal(404, "").body(private);
+    let server = Scripted::replies([whole, private]);
+    let storage = handle(&server, &[]);
+    let (data, metadata) = storage.read(AT).with_metadata().await.unwrap();
+    assert_eq!(data, "abc");
+    assert_eq!(metadata.attributes.content_disposition, None);
+    let error = storage.read(AT).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::BucketNotFound);
+}

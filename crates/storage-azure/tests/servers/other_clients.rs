@@ -1,5 +1,6 @@
 //! The Azure SDK reads what we wrote, and writes what we read.
 
+use storage_io::{ErrorKind, Version};
 use storage_test_servers::external::{self, ODD_KEYS};
 
 use crate::{handle, two_blocks};
@@ -121,4 +122,34 @@ assert requests.get(get.replace('a%20b', 'other')).status_code == 403
     let (name, value) = &put.headers[0];
     azurite.python(script, &[&get.url, &put.url, name, value]);
     assert_eq!(storage.read(&at).await.unwrap(), "theirs");
+}
+
+#[tokio::test]
+async fn an_upload_joins_the_unpublished_blocks_of_the_sdk_or_says_what_to_do() {
+    let azurite = external::azurite();
+    let container = azurite.bucket().await;
+    let storage = handle(&container, &[]);
+    let script = r"
+for length in [5, 6, 32, 64]:
+    blob = blobs.get_blob_client(sys.argv[1], str(length))
+    blob.upload_blob(b'old')
+    blob.stage_block('0' * length, b'theirs')
+";
+    azurite.python(script, &[&container.name]);
+    let at = |length: usize| format!("{}{length}", container.url);
+
+    let error = storage.write(at(5), two_blocks()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.message().contains("a small write"), "{error}");
+    assert_eq!(storage.read(at(5)).await.unwrap(), "old");
+
+    for at in [6, 32, 64].map(at) {
+        let stale = storage
+            .write(&at, two_blocks())
+            .if_version(Version::new("0x1"));
+        assert_eq!(stale.await.unwrap_err().kind(), ErrorKind::VersionMismatch);
+        assert_eq!(storage.read(&at).await.unwrap(), "old");
+        storage.write(&at, two_blocks()).await.unwrap();
+        assert_eq!(storage.read(&at).await.unwrap(), two_blocks());
+    }
 }

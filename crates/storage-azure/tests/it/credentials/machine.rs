@@ -30,7 +30,7 @@ impl Machine {
         let machine = Self {
             store: Scripted::with(agreeable),
             entra: Scripted::always(Reply::ok(token)),
-            metadata: Scripted::always(refusal(404, "")),
+            metadata: Scripted::always(refusal(400, "")),
             folder: TempDir::new().unwrap(),
             variables: BTreeMap::new(),
             properties: BTreeMap::new(),
@@ -71,9 +71,9 @@ impl Machine {
     }
 
     #[cfg(unix)]
-    pub(super) fn with_cli(self, script: &str) -> Self {
+    pub(super) fn with_cli(self, program: &str, script: &str) -> Self {
         use std::os::unix::fs::PermissionsExt;
-        let path = self.folder.path().join("az");
+        let path = self.folder.path().join(program);
         fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         self

@@ -121,6 +121,101 @@ fn managed_identity() {
 }
 
 #[test]
+fn a_metadata_service_that_is_not_ready_is_asked_again() {
+    let machine = Machine::new().with_managed_identity();
+    for status in [404, 410, 500] {
+        machine.metadata.push(Reply::new(status));
+        assert_eq!(machine.identity(), "Bearer managed-CANARY");
+        assert_eq!(machine.metadata.take_requests().len(), 2);
+    }
+}
+
+/// The metadata service stays a mock of its own, which has no identity.
+fn in_app_service() -> Machine {
+    let machine = Machine::new();
+    let token = r#"{"access_token": "app-CANARY", "expires_on": "32503680000"}"#;
+    machine.entra.set_handler(move |_| Reply::ok(token));
+    let endpoint = format!("{}/msi/token", machine.entra.url());
+    machine
+        .env("IDENTITY_ENDPOINT", &endpoint)
+        .env("IDENTITY_HEADER", "header-CANARY")
+        .env("MSI_ENDPOINT", &endpoint)
+}
+
+#[test]
+fn the_managed_identity_of_app_service() {
+    for (variable, parameter) in [
+        ("AZURE_CLIENT_ID", "client_id"),
+        ("AZURE_OBJECT_ID", "principal_id"),
+        ("AZURE_MSI_RESOURCE_ID", "mi_res_id"),
+    ] {
+        let machine = in_app_service().env(variable, "a&object_id=b");
+        assert_eq!(machine.identity(), "Bearer app-CANARY");
+        let asked = &machine.entra.requests()[0];
+        assert_eq!(asked.path(), "/msi/token");
+        assert_eq!(asked.header("x-identity-header"), Some("header-CANARY"));
+        assert_eq!(
+            ["api-version", "resource", parameter].map(|name| asked.query(name).unwrap()),
+            ["2019-08-01", "https://storage.azure.com/", "a&object_id=b"]
+        );
+    }
+    let machine = in_app_service().with_managed_identity();
+    machine.entra.set_handler(|_| Reply::new(500));
+    assert!(machine.run().starts_with("unavailable"));
+    assert_eq!(machine.metadata.connections(), 0);
+}
+
+#[test]
+fn the_managed_identities_of_other_hosts_are_refused_by_name() {
+    for (variable, value, named) in [
+        ("IDENTITY_ENDPOINT", "", "MSI_ENDPOINT"),
+        ("IDENTITY_HEADER", "", "Azure Arc"),
+        ("IDENTITY_SERVER_THUMBPRINT", "ab", "Service Fabric"),
+    ] {
+        let machine = in_app_service().with_managed_identity();
+        let machine = machine.env(variable, value);
+        let failure = machine.run();
+        assert!(
+            failure.starts_with("invalid_config") && failure.contains(named),
+            "{failure}"
+        );
+        assert_eq!(machine.entra.connections(), 0);
+        assert_eq!(machine.metadata.connections(), 0);
+    }
+}
+
+#[test]
+fn the_service_endpoint_in_the_environment() {
+    let with = |endpoint| {
+        Machine::new()
+            .property("adls.endpoint", "")
+            .property("adls.account-name", "lake")
+            .property("adls.account-key", KEY)
+            .env("AZURE_STORAGE_SERVICE_ENDPOINT", endpoint)
+    };
+    // The store is also the proxy, and so sees each host.
+    for (endpoint, reached) in [
+        ("http://emulator.test/lake", "http://emulator.test/lake/c/k"),
+        (
+            "https://sea.blob.core.windows.net",
+            "lake.blob.core.windows.net:443",
+        ),
+    ] {
+        let machine = with(endpoint);
+        machine.store.set_handler(|_| refusal(403, ""));
+        machine.run();
+        assert_eq!(machine.store.requests()[0].uri, reached);
+    }
+    for endpoint in ["http://emulator.test/sea", "http://emulator.test/lake/c"] {
+        let failure = with(endpoint).run();
+        assert!(
+            failure.starts_with("invalid_config") && failure.contains("AZURE_STORAGE_"),
+            "{failure}"
+        );
+    }
+}
+
+#[test]
 fn the_metadata_lookup_has_off_switches() {
     let on = || Machine::new().with_managed_identity();
     for machine in [
@@ -138,16 +233,18 @@ fn the_metadata_lookup_has_off_switches() {
 fn the_azure_cli() {
     let login =
         r#"echo '{"accessToken": "cli-CANARY", "tokenType": "Bearer", "expires_on": 32503680000}'"#;
-    let machine = Machine::new().with_managed_identity().with_cli(login);
-    assert_eq!(machine.identity(), "Bearer cli-CANARY");
-    let logged_out = machine.with_cli("echo 'Please run az login' >&2; exit 1");
-    assert_eq!(logged_out.identity(), "Bearer managed-CANARY");
+    for program in ["az", "az.cmd"] {
+        let machine = Machine::new().with_managed_identity();
+        let machine = machine.with_cli(program, login);
+        assert_eq!(machine.identity(), "Bearer cli-CANARY");
+        let logged_out = machine.with_cli(program, "echo 'Please run az login' >&2; exit 1");
+        assert_eq!(logged_out.identity(), "Bearer managed-CANARY");
+    }
 }
 
 #[test]
 fn with_nothing_found_the_error_lists_what_was_tried() {
     let machine = Machine::new();
-    machine.metadata.set_handler(|_| Reply::never());
     let failure = machine.run();
     assert!(failure.starts_with("credentials_missing"), "{failure}");
     for tried in [
