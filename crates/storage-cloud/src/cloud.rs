@@ -1,6 +1,7 @@
 //! What a backend says about its service.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use storage_core::{Key, Location, Properties, Result, async_trait};
@@ -70,6 +71,8 @@ pub struct Settings {
     pub proxy: Option<Url>,
     /// How long a connection may take to open.
     pub connect_timeout: Option<Duration>,
+    /// A setting's name, and the file of authorities that it gives, for want of `http.ca-file`.
+    pub ca_file: Option<(&'static str, PathBuf)>,
 }
 
 // The proxy's URL can hold a password.

@@ -6,7 +6,7 @@ use storage_cloud::wire;
 use storage_core::{Error, ErrorKind, Properties, Result, keys};
 use url::{Host, Position, Url};
 
-use crate::environment::{Environment, Setting};
+use crate::environment::{Environment, is_true};
 use crate::errors::invalid_config;
 use crate::region;
 
@@ -16,7 +16,16 @@ pub(crate) struct Address {
     bucket: String,
     /// A store other than AWS's regional service.
     endpoint: Option<Url>,
+    variant: Variant,
     is_virtual: bool,
+}
+
+/// Which of AWS's hosts to use, where no endpoint is set.
+#[derive(Debug, Default)]
+struct Variant {
+    is_fips: bool,
+    is_dual_stack: bool,
+    is_accelerated: bool,
 }
 
 impl Address {
@@ -27,18 +36,35 @@ impl Address {
     ) -> Result<Self> {
         check_bucket(bucket)?;
         let endpoint = endpoint(properties, environment)?;
-        let has_named_host = endpoint
-            .as_ref()
-            .is_none_or(|url| matches!(url.host(), Some(Host::Domain(_))));
-        // A dot would put the host outside AWS's wildcard certificate.
-        let fits_certificate = endpoint.is_none() && !bucket.contains('.');
-        // A directory bucket takes no path style, at any endpoint.
-        let by_default = fits_certificate || is_express(bucket);
-        let is_wanted = wants_virtual(properties)?.unwrap_or(by_default);
+        let url = endpoint.as_ref().map(|(_, url)| url);
+        let variant = url.map_or_else(|| Variant::of(environment), |_| Variant::default());
+        // A dot would put the host outside a wildcard certificate.
+        let fits_certificate = !bucket.contains('.') || url.is_some_and(|u| u.scheme() == "http");
+        let host = url.and_then(Url::host_str).unwrap_or_default();
+        let takes_no_path_style =
+            is_express(bucket) || variant.is_accelerated || host.starts_with("s3-accelerate.");
+        let is_wanted = match wants_virtual(properties)? {
+            None if takes_no_path_style => Some(fits_certificate),
+            None => profile_wants_virtual(environment)?.map(|wants| wants && fits_certificate),
+            given => given,
+        };
+        if let Some((setting, url)) = &endpoint {
+            refuse_bucket_in_endpoint(bucket, setting, url, is_wanted.is_some())?;
+        }
+        let is_virtual = is_wanted.unwrap_or(url.is_none() && fits_certificate)
+            && url.is_none_or(|url| matches!(url.host(), Some(Host::Domain(_))))
+            && fits_host_name(bucket);
+        if variant.is_accelerated && (variant.is_fips || !is_virtual || is_express(bucket)) {
+            return Err(invalid_config(
+                "`use_accelerate_endpoint` cannot go with FIPS, path style, a dot in the \
+                 bucket's name or a directory bucket",
+            ));
+        }
         Ok(Self {
             bucket: bucket.to_owned(),
-            endpoint,
-            is_virtual: is_wanted && has_named_host && fits_host_name(bucket),
+            endpoint: endpoint.map(|(_, url)| url),
+            variant,
+            is_virtual,
         })
     }
 
@@ -94,12 +120,41 @@ impl Address {
                 let host = url[Position::BeforeHost..].trim_end_matches('/');
                 (url.scheme(), host.to_owned())
             }
-            None if self.is_express() => return Ok((zonal_endpoint(bucket, region)?, true)),
-            None => ("https", format!("s3.{region}.{}", region::domain(region))),
+            None => ("https", self.variant.host(bucket, region)?),
         };
-        Ok(match self.is_virtual {
+        let is_zonal = self.endpoint.is_none() && self.is_express();
+        Ok(match self.is_virtual || is_zonal {
             true => (format!("{scheme}://{bucket}.{host}"), true),
             false => (format!("{scheme}://{host}"), false),
+        })
+    }
+}
+
+impl Variant {
+    fn of(environment: &Environment) -> Self {
+        Self {
+            is_fips: environment.uses_fips(),
+            is_dual_stack: environment.uses_dual_stack()
+                || is_true(environment.of_s3("use_dualstack_endpoint")),
+            is_accelerated: is_true(environment.of_s3("use_accelerate_endpoint")),
+        }
+    }
+
+    fn host(&self, bucket: &str, region: &str) -> Result<String> {
+        if region.starts_with("cn-") && (self.is_fips || self.is_accelerated) {
+            let why = "China's regions lack `use_fips_endpoint` and `use_accelerate_endpoint`";
+            return Err(invalid_config(why));
+        }
+        let fips = if self.is_fips { "-fips" } else { "" };
+        let stack = if self.is_dual_stack { ".dualstack" } else { "" };
+        let domain = region::domain(region);
+        Ok(if is_express(bucket) {
+            let zone = zone(bucket, region)?;
+            format!("s3express{fips}-{zone}{stack}.{region}.{domain}")
+        } else if self.is_accelerated {
+            format!("s3-accelerate{stack}.{domain}")
+        } else {
+            format!("s3{fips}{stack}.{region}.{domain}")
         })
     }
 }
@@ -120,32 +175,67 @@ fn is_express(bucket: &str) -> bool {
     bucket.ends_with("--x-s3") || bucket.ends_with("--xa-s3")
 }
 
-fn zonal_endpoint(bucket: &str, region: &str) -> Result<String> {
+fn zone(bucket: &str, region: &str) -> Result<String> {
     // An access point names its zone as a bucket does, but reqsign knows only buckets.
     match S3ExpressSessionConfig::from_bucket(bucket.replace("--xa-s3", "--x-s3"), region) {
-        Ok(config) => {
-            let (zone, domain) = (config.zone_id(), region::domain(region));
-            Ok(format!(
-                "https://{bucket}.s3express-{zone}.{region}.{domain}"
-            ))
-        }
+        Ok(config) => Ok(config.zone_id().to_owned()),
         Err(_) => Err(invalid_config(format!(
             "this directory bucket names no zone of `{region}`: set `s3.region` or `s3.endpoint`"
         ))),
     }
 }
 
-fn endpoint(properties: &Properties, environment: &Environment) -> Result<Option<Url>> {
-    let (name, url) = match (properties.url(&keys::S3_ENDPOINT)?, environment.endpoint()) {
-        (Some(url), _) => ("s3.endpoint", url),
-        (None, Some(Setting { name, value })) => {
-            let invalid = |_| invalid_config(format!("`{name}` must be a URL"));
-            (name, Url::parse(&value).map_err(invalid)?)
-        }
-        (None, None) => return Ok(None),
+/// The endpoint, and the setting that gives it.
+fn endpoint(
+    properties: &Properties,
+    environment: &Environment,
+) -> Result<Option<(&'static str, Url)>> {
+    let Some(url) = properties.url(&keys::S3_ENDPOINT)? else {
+        return environment.s3_endpoint();
     };
-    wire::check_endpoint(name, &url)?;
-    Ok(Some(url))
+    wire::check_endpoint("s3.endpoint", &url)?;
+    Ok(Some(("s3.endpoint", url)))
+}
+
+/// With the bucket's own URL for an endpoint, a store would put the bucket's name before each key.
+fn refuse_bucket_in_endpoint(
+    bucket: &str,
+    setting: &str,
+    url: &Url,
+    has_style: bool,
+) -> Result<()> {
+    let host = url.domain().unwrap_or_default();
+    let is_in_path = url.path().trim_end_matches('/').rsplit('/').next() == Some(bucket);
+    let hint = match host.strip_prefix(bucket).and_then(|h| h.strip_prefix('.')) {
+        _ if is_in_path => "",
+        Some(rest)
+            if ["s3.", "s3-", "s3express-"]
+                .iter()
+                .any(|s| rest.starts_with(s)) =>
+        {
+            ""
+        }
+        // A server can share a bucket's name, as a Kubernetes service often does.
+        Some(rest) if !has_style && !rest.split('.').any(|label| label == "svc") => {
+            ", or set `s3.path-style-access=true` if the server only shares its name"
+        }
+        _ => return Ok(()),
+    };
+    Err(invalid_config(format!(
+        "`{setting}` must be the store's URL, not the bucket's: take `{bucket}` out of it{hint}"
+    )))
+}
+
+fn profile_wants_virtual(environment: &Environment) -> Result<Option<bool>> {
+    let style = environment.of_s3("addressing_style");
+    match style.as_ref().map(|style| &*style.value) {
+        None | Some("auto") => Ok(None),
+        Some("virtual") => Ok(Some(true)),
+        Some("path") => Ok(Some(false)),
+        Some(_) => Err(invalid_config(
+            "the profile's `addressing_style` must be `auto`, `virtual` or `path`",
+        )),
+    }
 }
 
 fn wants_virtual(properties: &Properties) -> Result<Option<bool>> {

@@ -39,7 +39,7 @@ pub(crate) struct Bucket {
 impl Bucket {
     pub(crate) fn open(context: &Context) -> Result<Self> {
         let properties = &context.properties;
-        let environment = Environment::load(properties)?;
+        let environment = Arc::new(Environment::load(properties)?);
         let address = Address::new(context.root.authority(), properties, &environment)?;
         let configured = region::configured(properties, &environment)?;
         // Each table of a bucket may have a backend of its own. One of them asking is enough.
@@ -48,10 +48,15 @@ impl Bucket {
         let region = context
             .shared
             .get_or_make(&name, || Ok(Region::new(configured.as_deref())))?;
-        let aws = Aws::new(region.clone(), configured, address.is_express());
+        let aws = Aws::new(
+            region.clone(),
+            configured,
+            address.is_express(),
+            environment.clone(),
+        );
         Ok(Self {
-            options: Options::new(properties, &address)?,
-            client: Client::open(context, aws, auth::settings(properties)?)?,
+            options: Options::new(properties, &address, &environment)?,
+            client: Client::open(context, aws, auth::settings(properties, &environment)?)?,
             extras: Extras::default(),
             plus: match address.is_aws() {
                 true => " ".into(),

@@ -5,6 +5,7 @@ use storage_core::{Payload, Properties, Result, keys};
 
 use crate::address::Address;
 use crate::bucket::Bucket;
+use crate::environment::Environment;
 use crate::errors::invalid_config;
 use crate::extras::may_be_about_an_extra;
 
@@ -51,12 +52,19 @@ where
 
 impl Checksum {
     /// `None` leaves the choice to [`sending`].
-    pub(crate) fn chosen(properties: &Properties, address: &Address) -> Result<Option<Self>> {
+    pub(crate) fn chosen(
+        properties: &Properties,
+        address: &Address,
+        environment: &Environment,
+    ) -> Result<Option<Self>> {
         let Some(name) = properties.text(&keys::S3_CHECKSUM)? else {
             return Ok(match properties.flag(&keys::S3_CHECKSUM_ENABLED)? {
                 Some(false) => Some(Self::None),
                 // R2 documents CRC-32C for parts only, and MD5 for every write.
-                _ => address.is_r2().then_some(Self::Md5),
+                _ if address.is_r2() => Some(Self::Md5),
+                // A directory bucket takes no MD5.
+                _ if address.is_express() => None,
+                _ => environment.avoids_newer_checksums().then_some(Self::Md5),
             });
         };
         match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {

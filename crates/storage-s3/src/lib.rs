@@ -9,6 +9,7 @@ mod auth;
 mod backend;
 mod bucket;
 mod checksum;
+mod config;
 mod copy;
 mod delete;
 mod encryption;

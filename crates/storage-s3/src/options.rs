@@ -7,6 +7,7 @@ use storage_core::{Key, Properties, Result, Version, WriteRequest, keys};
 use crate::address::Address;
 use crate::checksum::Checksum;
 use crate::encryption::Encryption;
+use crate::environment::Environment;
 use crate::errors::invalid_config;
 
 pub(crate) const ATTRIBUTES: AttributeHeaders = AttributeHeaders::new("x-amz-meta-");
@@ -24,7 +25,11 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    pub(crate) fn new(properties: &Properties, address: &Address) -> Result<Self> {
+    pub(crate) fn new(
+        properties: &Properties,
+        address: &Address,
+        environment: &Environment,
+    ) -> Result<Self> {
         let encryption = Encryption::new(properties)?;
         let mut new_object = encryption.new_object.clone();
         if let Some(class) = properties.text(&keys::S3_STORAGE_CLASS)? {
@@ -37,7 +42,7 @@ impl Options {
             new_object.insert("x-amz-acl", header_value(&keys::S3_ACL, &acl)?);
         }
         Ok(Self {
-            checksum: Checksum::chosen(properties, address)?,
+            checksum: Checksum::chosen(properties, address, environment)?,
             // MinIO and R2 accept the condition, and delete whatever is there.
             has_conditional_delete: properties
                 .flag(&keys::S3_CONDITIONAL_DELETE)?

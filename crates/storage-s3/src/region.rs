@@ -68,6 +68,13 @@ pub(crate) fn checked(setting: &str, name: &str) -> Result<String> {
         let why = format!("`{setting}` must be the name of a region, such as `eu-west-1`");
         return Err(invalid_config(why));
     }
+    if name.starts_with("fips-") || name.ends_with("-fips") {
+        let why = format!("`{setting}` must be the region alone; set `AWS_USE_FIPS_ENDPOINT=true`");
+        return Err(invalid_config(why));
+    }
+    if name == "aws-global" {
+        return Ok(DEFAULT_REGION.to_owned());
+    }
     // AWS's names are in lower case. A look-alike's own name, such as `RegionOne`, stays as typed.
     let is_like_aws = name.matches('-').count() >= 2 && name.ends_with(char::is_numeric);
     Ok(match is_like_aws {
@@ -83,16 +90,28 @@ pub(crate) fn named_in(refusal: &Refusal) -> Option<&str> {
 
 /// The domain of the AWS partition that has `region`.
 pub(crate) fn domain(region: &str) -> &'static str {
-    const PARTITIONS: &[(&str, &str)] = &[
-        ("cn-", "amazonaws.com.cn"),
-        ("eusc-", "amazonaws.eu"),
-        ("eu-isoe-", "cloud.adc-e.uk"),
-        ("us-iso-", "c2s.ic.gov"),
-        ("us-isob-", "sc2s.sgov.gov"),
-        ("us-isof-", "csp.hci.ic.gov"),
+    domains(region).0
+}
+
+/// The domain under which services other than S3 also take IPv6.
+pub(crate) fn dual_stack_domain(region: &str) -> Result<&'static str> {
+    let lacking = || invalid_config(format!("`{region}` lacks `use_dualstack_endpoint`"));
+    Some(domains(region).1)
+        .filter(|domain| !domain.is_empty())
+        .ok_or_else(lacking)
+}
+
+fn domains(region: &str) -> (&'static str, &'static str) {
+    const PARTITIONS: &[(&str, (&str, &str))] = &[
+        ("cn-", ("amazonaws.com.cn", "api.amazonwebservices.com.cn")),
+        ("eusc-", ("amazonaws.eu", "api.amazonwebservices.eu")),
+        ("eu-isoe-", ("cloud.adc-e.uk", "")),
+        ("us-iso-", ("c2s.ic.gov", "api.aws.ic.gov")),
+        ("us-isob-", ("sc2s.sgov.gov", "api.aws.scloud")),
+        ("us-isof-", ("csp.hci.ic.gov", "")),
     ];
     let partition = PARTITIONS.iter().find(|(p, _)| region.starts_with(p));
-    partition.map_or("amazonaws.com", |(_, domain)| domain)
+    partition.map_or(("amazonaws.com", "api.aws"), |(_, domains)| *domains)
 }
 
 /// A region goes into a host name, so it must be one label of it.

@@ -4,6 +4,7 @@
 //! [`Lease::close_after_reply`].
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -50,6 +51,8 @@ impl Pool {
         let proxy = proxy.or(properties.url(&keys::HTTP_PROXY)?);
         let no_proxy = properties.text(&keys::HTTP_NO_PROXY)?;
         let ca_file = properties.text(&keys::HTTP_CA_FILE)?;
+        let ca_file = ca_file.map(|path| ("http.ca-file", PathBuf::from(path)));
+        let ca_file = ca_file.or_else(|| settings.ca_file.clone());
         let ca_pem = properties.text(&keys::HTTP_CA_PEM)?;
         let connect_timeout = settings
             .connect_timeout
@@ -57,10 +60,10 @@ impl Pool {
             .filter(|timeout| !timeout.is_zero())
             .unwrap_or(CONNECT_TIMEOUT);
 
-        let name = (&proxy, no_proxy, ca_file, ca_pem, connect_timeout);
+        let name = (&proxy, no_proxy, &ca_file, ca_pem, connect_timeout);
         context.shared.get_or_make(&format!("{name:?}"), || {
             let proxies = Proxies::new(proxy.as_ref(), no_proxy);
-            let tls = Arc::new(tls::config(ca_file, ca_pem)?);
+            let tls = Arc::new(tls::config(ca_file.as_ref(), ca_pem)?);
             Ok(Self::new(proxies, tls, connect_timeout))
         })
     }

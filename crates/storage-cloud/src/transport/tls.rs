@@ -1,6 +1,7 @@
 //! Which servers to trust.
 
 use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -9,19 +10,22 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::Verifier;
-use storage_core::{Error, ErrorKind, Key, Result, keys};
+use storage_core::{Error, ErrorKind, Result, keys};
 
 /// Some twenty times a system's whole bundle.
 const MAX_CA_FILE: u64 = 4 << 20;
 
-/// Trusts the system's roots, and those given.
-pub(super) fn config(ca_file: Option<&str>, ca_pem: Option<&str>) -> Result<ClientConfig> {
+/// Trusts the system's roots, and those given. A file comes with the setting that names it.
+pub(super) fn config(
+    ca_file: Option<&(&str, PathBuf)>,
+    ca_pem: Option<&str>,
+) -> Result<ClientConfig> {
     let mut extra_roots = Vec::new();
-    if let Some(path) = ca_file {
-        extra_roots.extend(certificates(&keys::HTTP_CA_FILE, &read(path)?)?);
+    if let Some((key, path)) = ca_file {
+        extra_roots.extend(certificates(key, &read(key, path)?)?);
     }
     if let Some(pem) = ca_pem {
-        extra_roots.extend(certificates(&keys::HTTP_CA_PEM, pem.as_bytes())?);
+        extra_roots.extend(certificates(keys::HTTP_CA_PEM.name(), pem.as_bytes())?);
     }
     // Deprecated for lacking post-quantum key exchange. The alternative is a large C build.
     #[allow(deprecated)]
@@ -39,8 +43,7 @@ pub(super) fn config(ca_file: Option<&str>, ca_pem: Option<&str>) -> Result<Clie
         .with_no_client_auth())
 }
 
-fn read(path: &str) -> Result<Vec<u8>> {
-    let key = &keys::HTTP_CA_FILE;
+fn read(key: &str, path: &Path) -> Result<Vec<u8>> {
     let mut pem = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_CA_FILE + 1).read_to_end(&mut pem))
@@ -51,7 +54,7 @@ fn read(path: &str) -> Result<Vec<u8>> {
     Ok(pem)
 }
 
-fn certificates(key: &Key, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+fn certificates(key: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     let mut usable = RootCertStore::empty();
     CertificateDer::pem_slice_iter(pem)
         .map(|parsed| parsed.ok().filter(|root| usable.add(root.clone()).is_ok()))
@@ -60,8 +63,8 @@ fn certificates(key: &Key, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
         .ok_or_else(|| invalid(key, "must give one or more PEM certificates"))
 }
 
-fn invalid(key: &Key, problem: &str) -> Error {
-    let why = format!("`{}` {problem}", key.name());
+fn invalid(key: &str, problem: &str) -> Error {
+    let why = format!("`{key}` {problem}");
     Error::new(ErrorKind::InvalidConfig, why)
 }
 

@@ -6,6 +6,8 @@ mod form;
 mod process;
 mod profile;
 mod role;
+mod sso;
+mod static_keys;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -14,14 +16,19 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use reqsign_aws_v4::{Credential, RequestSigner};
 use reqsign_core::SignRequest;
-use storage_cloud::reqsign::{signing_context, signing_error, timestamp};
+use storage_cloud::reqsign::{misconfigured, signing_context, signing_error, timestamp};
 use storage_cloud::{Cloud, ErrorTable, Settings, Source, wire};
 use storage_core::{Key, Properties, Result, async_trait, keys};
 
 use self::role::{Role, TokenService};
+use crate::config::expand;
+use crate::environment::{Environment, Setting};
 use crate::errors::{ERRORS, invalid_config};
 use crate::options::header_value;
 use crate::region::Region;
+
+/// What a place to look for a credential gives.
+type Found = reqsign_core::Result<Option<Credential>>;
 
 /// What the shared transport needs to know of S3.
 #[derive(Debug)]
@@ -30,14 +37,21 @@ pub(crate) struct Aws {
     /// The region that was set, which the token service uses wherever the bucket is.
     home_region: Option<String>,
     service: &'static str,
+    environment: Arc<Environment>,
 }
 
 impl Aws {
-    pub(crate) fn new(region: Arc<Region>, home_region: Option<String>, is_express: bool) -> Self {
+    pub(crate) fn new(
+        region: Arc<Region>,
+        home_region: Option<String>,
+        is_express: bool,
+        environment: Arc<Environment>,
+    ) -> Self {
         Self {
             region,
             home_region,
             service: if is_express { "s3express" } else { "s3" },
+            environment,
         }
     }
 
@@ -65,6 +79,11 @@ impl Aws {
         Ok(())
     }
 
+    fn token_service(&self, properties: &Properties) -> Result<TokenService> {
+        let environment = self.environment.clone();
+        TokenService::new(properties, self.home_region.as_deref(), environment)
+    }
+
     fn with_role(
         &self,
         source: Source<Credential>,
@@ -73,7 +92,7 @@ impl Aws {
         let Some(role) = Role::from_properties(properties)? else {
             return Ok(source);
         };
-        let service = TokenService::new(properties, self.home_region.as_deref())?;
+        let service = self.token_service(properties)?;
         Ok(source.exchange("assume role", move |context, base| {
             let (role, service) = (role.clone(), service.clone());
             async move { service.assume(&context, &role, &base).await }
@@ -97,8 +116,9 @@ impl Cloud for Aws {
     }
 
     fn ambient(&self, properties: &Properties) -> Result<Source<Credential>> {
-        let service = TokenService::new(properties, self.home_region.as_deref())?;
-        self.with_role(ambient::sources(properties, service)?, properties)
+        let service = self.token_service(properties)?;
+        let sources = ambient::sources(properties, &self.environment, service)?;
+        self.with_role(sources, properties)
     }
 
     fn expires_at(credential: &Credential) -> Option<SystemTime> {
@@ -114,11 +134,18 @@ impl Cloud for Aws {
     }
 }
 
-pub(crate) fn settings(properties: &Properties) -> Result<Settings> {
+pub(crate) fn settings(properties: &Properties, environment: &Environment) -> Result<Settings> {
     let mut settings = Settings::default();
     settings.proxy = properties.url(&keys::S3_PROXY)?;
     settings.connect_timeout = properties.duration(&keys::S3_CONNECT_TIMEOUT)?;
+    if let Some(Setting { name, value }) = environment.ca_bundle() {
+        settings.ca_file = Some((name, expand(name, &value)?));
+    }
     Ok(settings)
+}
+
+fn bad_setting(error: storage_core::Error) -> reqsign_core::Error {
+    misconfigured(error.message())
 }
 
 fn access_key(properties: &Properties) -> Result<Option<Credential>> {

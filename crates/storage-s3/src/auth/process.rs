@@ -8,6 +8,8 @@ use std::fmt;
 use reqsign_aws_v4::{Credential, ProcessCredentialProvider};
 use reqsign_core::{CommandExecute, CommandOutput, Context, ProvideCredential, Result};
 
+use crate::config::words;
+
 pub(super) struct Command {
     program: String,
     arguments: Vec<String>,
@@ -15,20 +17,11 @@ pub(super) struct Command {
 }
 
 impl Command {
-    /// Splits at white space outside double quotes. Backslashes are literal, for Windows paths.
     pub(super) fn parse(line: &str, context: &Context) -> Option<Self> {
-        let mut is_quoted = false;
-        let is_gap = |c: char| {
-            is_quoted ^= c == '"';
-            c.is_whitespace() && !is_quoted
-        };
-        let words = line.split(is_gap).filter(|word| !word.is_empty());
-        let mut words = words.map(|word| word.replace('"', ""));
-        let program = words.next().filter(|program| !program.is_empty())?;
-        let arguments = words.collect();
-        (!is_quoted).then(|| Self {
-            program,
-            arguments,
+        let mut words = words(line, !cfg!(windows))?.into_iter();
+        Some(Self {
+            program: words.next().filter(|program| !program.is_empty())?,
+            arguments: words.collect(),
             context: context.clone(),
         })
     }

@@ -1,169 +1,168 @@
-//! Choosing reqsign's provider for a profile.
+//! The credential that a profile stands for.
 //!
-//! reqsign follows role profiles too, but only to AWS's own token service, and not from
-//! `credential_source`, `credential_process` or `web_identity_token_file`, as the AWS CLI does.
+//! reqsign follows profiles too, but reads the files by other rules than the AWS CLI, and knows
+//! fewer sources for a role.
 
-use futures::future::BoxFuture;
-use reqsign_aws_v4::{
-    Credential, IMDSv2CredentialProvider, Profile, ProfileCredentialProvider,
-    SSOCredentialProvider, SharedConfig,
-};
+use reqsign_aws_v4::{IMDSv2CredentialProvider, SSOCredentialProvider};
 use reqsign_core::{Context, Error, ProvideCredential, Result};
 use storage_cloud::reqsign::misconfigured;
 
-use super::ambient::from_environment;
 use super::role::{Role, TokenService};
-use super::{container, process};
+use super::{Found, bad_setting, container, process, sso, static_keys};
+use crate::config::{Config, Profile, variable};
 
-/// More roles in a row than this means that profiles name each other in a circle.
+/// How many profiles in a row may take their role's source from another. A circle has more.
 const MAX_ROLES: usize = 8;
-
-type Found = Result<Option<Credential>>;
+const TOKEN_FILE: &str = "web_identity_token_file";
 
 #[derive(Clone)]
 pub(super) struct Profiles {
+    named: Option<String>,
+    reads_config: bool,
     service: TokenService,
+    instance: IMDSv2CredentialProvider,
     /// Kept, as it remembers a refreshed SSO token.
     sso: SSOCredentialProvider,
 }
 
 impl Profiles {
-    pub(super) fn new(service: TokenService) -> Self {
+    pub(super) fn new(
+        named: Option<&str>,
+        reads_config: bool,
+        service: TokenService,
+        instance: IMDSv2CredentialProvider,
+    ) -> Self {
         Self {
+            named: named.map(str::to_owned),
+            reads_config,
             service,
+            instance,
             sso: SSOCredentialProvider::new(),
         }
     }
 
-    /// The credential of the selected profile, if that names a role.
+    /// The selected profile's role, if another credential is to be traded for it.
     pub(super) async fn role(self, context: Context) -> Found {
-        let profile = SharedConfig::new().load(&context).await?;
-        self.assumed(&context, &profile, 0).await
-    }
-
-    /// The selected profile's own credential: from SSO, keys or a process.
-    pub(super) async fn own(self, context: Context) -> Found {
-        let profile = SharedConfig::new().load(&context).await?;
-        self.direct(&context, &profile).await
-    }
-
-    fn assumed<'a>(
-        &'a self,
-        context: &'a Context,
-        profile: &'a Profile,
-        depth: usize,
-    ) -> BoxFuture<'a, Found> {
-        Box::pin(async move {
-            let Some(role) = Role::from_profile(profile)? else {
-                return Ok(None);
-            };
-            if let Some(file) = profile.get("web_identity_token_file") {
-                let provider = self.service.web_identity_for(&role, file);
-                return provider.provide_credential(context).await;
-            }
-            let Some(base) = self.base(context, profile, depth).await? else {
-                return Err(bad_profile(profile, "has a source with no credentials"));
-            };
-            self.service.assume(context, &role, &base).await.map(Some)
-        })
-    }
-
-    /// The credential that a role profile is assumed with.
-    async fn base(&self, context: &Context, profile: &Profile, depth: usize) -> Found {
-        let source = profile.get("credential_source");
-        let source = source.map(str::to_ascii_lowercase);
-        match (profile.get("source_profile"), source.as_deref()) {
-            (Some(_), None) if depth == MAX_ROLES => {
-                Err(bad_profile(profile, "is in a circle of source profiles"))
-            }
-            (Some(name), None) => {
-                let source = SharedConfig::new().with_profile(name).load(context).await?;
-                // A source's own keys win over its role, so a profile may name itself.
-                if source.get("role_arn").is_none() || source.get("aws_access_key_id").is_some() {
-                    self.direct(context, &source).await
-                } else {
-                    self.assumed(context, &source, depth + 1).await
-                }
-            }
-            (None, Some("environment")) => from_environment(context.clone()).await,
-            (None, Some("ecscontainer")) => container::credential(context.clone()).await,
-            (None, Some("ec2instancemetadata")) => {
-                let instance = IMDSv2CredentialProvider::new();
-                instance.provide_credential(context).await
-            }
-            _ => Err(bad_profile(
-                profile,
-                "needs either source_profile, or a credential_source of Environment, \
-                 EcsContainer or Ec2InstanceMetadata",
-            )),
-        }
-    }
-
-    async fn direct(&self, context: &Context, profile: &Profile) -> Found {
-        let name = profile.name();
-        if profile.get("sso_role_name").is_some() {
-            let sso = self.sso.clone().with_profile(name);
-            return sso.provide_credential(context).await;
-        }
-        let keys = ProfileCredentialProvider::new().with_profile(name);
-        match (
-            keys.provide_credential(context).await?,
-            profile.get("credential_process"),
-        ) {
-            (None, Some(command)) => match process::Command::parse(command, context) {
-                Some(command) => command.run().await,
-                None => Err(bad_profile(
-                    profile,
-                    "has a credential_process that is empty or lacks a closing quote",
-                )),
-            },
-            (None, None) if profile.get("aws_access_key_id").is_some() => {
-                Err(bad_profile(profile, "lacks aws_secret_access_key"))
-            }
-            (keys, _) => Ok(keys),
-        }
-    }
-}
-
-/// Finds nothing, but fails if `AWS_PROFILE` names a profile that neither file has. reqsign takes
-/// that for an empty one, and the search would go on to the machine's own role.
-pub(super) async fn require_selected(context: Context) -> Found {
-    let selected = context.env_var("AWS_PROFILE");
-    let Some(name) = selected.filter(|name| name != "default") else {
-        return Ok(None);
-    };
-    for (variable, usual_path, section) in [
-        (
-            "AWS_CONFIG_FILE",
-            "~/.aws/config",
-            &format!("profile {name}"),
-        ),
-        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", &name),
-    ] {
-        let path = context.env_var(variable);
-        if let Some(path) = context.expand_home_dir(path.as_deref().unwrap_or(usual_path))
-            && let Ok(text) = context.file_read_as_string(&path).await
-            && text
-                .lines()
-                .filter_map(section_name)
-                .any(|found| found == section)
-        {
+        let config = self.config()?;
+        let (mut profile, mut roles) = (&config.selected, Vec::new());
+        if !is_traded_for(profile) {
             return Ok(None);
         }
+        let base = loop {
+            if profile.get("mfa_serial").is_some() {
+                let problem = "has `mfa_serial`, and roles that need MFA are not supported";
+                return Err(bad_profile(profile, problem));
+            }
+            roles.push(Role::from_settings(|key| owned(profile, key))?);
+            let source = profile.get("credential_source").map(str::to_lowercase);
+            match (profile.get("source_profile"), source.as_deref()) {
+                (Some(_), None) if roles.len() > MAX_ROLES => {
+                    let problem = "has the ninth `source_profile` in a row, or is in a circle";
+                    return Err(bad_profile(profile, problem));
+                }
+                (Some(name), None) => {
+                    let missing = || bad_profile(profile, "has a `source_profile` that is missing");
+                    profile = config.profiles.get(name).ok_or_else(missing)?;
+                    // A source's own keys win over its role, so a profile may name itself.
+                    if !is_traded_for(profile) || profile.get("aws_access_key_id").is_some() {
+                        break self.direct(&context, &config, profile).await?;
+                    }
+                }
+                (None, Some("environment")) => break static_keys::in_variables()?,
+                (None, Some("ecscontainer")) => {
+                    break container::credential(context.clone()).await?;
+                }
+                (None, Some("ec2instancemetadata")) => {
+                    break self.instance.provide_credential(&context).await?;
+                }
+                _ => {
+                    let problem = "needs either `source_profile`, or a `credential_source` of \
+                                   Environment, EcsContainer or Ec2InstanceMetadata";
+                    return Err(bad_profile(profile, problem));
+                }
+            }
+        };
+        let lacking = || bad_profile(profile, "gives a role's source no credentials");
+        let mut credential = base.ok_or_else(lacking)?;
+        for role in roles.iter().rev() {
+            credential = self.service.assume(&context, role, &credential).await?;
+        }
+        Ok(Some(credential))
     }
-    Err(misconfigured(format!(
-        "the profile {name} is in neither the config file nor the credentials file"
-    )))
+
+    /// The role for a web identity. Each setting comes from its variable, or else the profile.
+    pub(super) async fn web_identity(self, context: Context) -> Found {
+        let profile = self.config()?.selected;
+        let get = |key: &str| match key {
+            "role_arn" | "role_session_name" | TOKEN_FILE => {
+                variable(&format!("AWS_{}", key.to_uppercase())).or_else(|| owned(&profile, key))
+            }
+            _ => owned(&profile, key),
+        };
+        self.for_token_file(&context, get).await
+    }
+
+    /// The selected profile's own credential.
+    pub(super) async fn own(self, context: Context) -> Found {
+        let config = self.config()?;
+        self.direct(&context, &config, &config.selected).await
+    }
+
+    /// Read again for each search, as other programs renew the keys in the files.
+    fn config(&self) -> Result<Config> {
+        match self.reads_config {
+            true => Config::load(self.named.as_deref()).map_err(bad_setting),
+            false => Ok(Config::default()),
+        }
+    }
+
+    async fn direct(&self, context: &Context, config: &Config, profile: &Profile) -> Found {
+        let web_identity = self.for_token_file(context, |key| owned(profile, key));
+        if let Some(found) = web_identity.await? {
+            return Ok(Some(found));
+        }
+        if sso::is_set_up(profile) {
+            let context = sso::context(context, config, profile, &self.service.environment)?;
+            return self.sso.provide_credential(&context).await;
+        }
+        if let Some(found) = static_keys::in_section(&profile.in_credentials)? {
+            return Ok(Some(found));
+        }
+        if profile.get("login_session").is_some() {
+            let problem = "has a `login_session`, which is not supported; use a profile whose \
+                           `credential_process` runs `aws configure export-credentials` on it";
+            return Err(bad_profile(profile, problem));
+        }
+        let Some(command) = profile.get("credential_process") else {
+            return static_keys::in_section(&profile.in_config);
+        };
+        let problem = "has a `credential_process` that is empty or lacks a closing quote";
+        let command = process::Command::parse(command, context);
+        let command = command.ok_or_else(|| bad_profile(profile, problem))?;
+        command.run().await
+    }
+
+    async fn for_token_file(
+        &self,
+        context: &Context,
+        get: impl Fn(&str) -> Option<String>,
+    ) -> Found {
+        let Some(file) = get(TOKEN_FILE).filter(|file| !file.is_empty()) else {
+            return Ok(None);
+        };
+        let role = Role::from_settings(get)?;
+        self.service.web_identity(context, &role, &file).await
+    }
 }
 
-fn section_name(line: &str) -> Option<&str> {
-    let header = line
-        .trim_start_matches('\u{feff}')
-        .trim()
-        .strip_prefix('[')?;
-    Some(header.split_once(']')?.0.trim())
+fn is_traded_for(profile: &Profile) -> bool {
+    profile.get("role_arn").is_some() && profile.get(TOKEN_FILE).is_none()
 }
 
-fn bad_profile(profile: &Profile, problem: &str) -> Error {
-    misconfigured(format!("the profile {} {problem}", profile.name()))
+fn owned(profile: &Profile, key: &str) -> Option<String> {
+    profile.get(key).map(str::to_owned)
+}
+
+pub(super) fn bad_profile(profile: &Profile, problem: &str) -> Error {
+    misconfigured(format!("the profile {} {problem}", profile.name))
 }

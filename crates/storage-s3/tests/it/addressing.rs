@@ -87,6 +87,37 @@ async fn an_endpoint_keeps_its_port_and_path() {
 }
 
 #[tokio::test]
+async fn a_buckets_url_is_no_endpoint_but_a_server_may_share_its_name() {
+    for (endpoint, path_style, is_refused) in [
+        ("http://h/lake", "", true),
+        ("http://h/lake", "false", true),
+        ("http://127.0.0.1:9000/base/lake/", "true", true),
+        ("https://lake.s3.eu-west-1.amazonaws.com", "", true),
+        ("https://lake.s3.eu-west-1.amazonaws.com", "true", true),
+        ("https://lake.nyc3.store.test", "", true),
+        ("https://lake.store.test", "true", false),
+        ("https://lakes.store.test/lakes", "", false),
+        ("http://lake:9000", "", false),
+        ("http://lake.default.svc.cluster.local:9000", "", false),
+    ] {
+        let more = [
+            ("s3.endpoint", endpoint),
+            ("s3.path-style-access", path_style),
+        ];
+        match url("s3://lake/n", &more).await {
+            Ok(url) => assert!(!is_refused && url == format!("{endpoint}/lake/n"), "{url}"),
+            Err(error) => {
+                assert!(
+                    is_refused && error.message().contains("s3.endpoint"),
+                    "{error}"
+                );
+                assert_eq!(error.kind(), ErrorKind::InvalidConfig);
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_addressing_style_is_read_as_people_type_it() {
     let proxy = Scripted::with(agreeable);
     for (key, value, expected) in [

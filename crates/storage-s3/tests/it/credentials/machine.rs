@@ -26,8 +26,7 @@ pub(super) struct Machine {
 impl Machine {
     pub(super) fn new() -> Self {
         let (store, services) = (Scripted::with(agreeable), Scripted::with(services));
-        // Off a cloud, the metadata address is usually silent.
-        let metadata = Scripted::always(Reply::never());
+        let metadata = Scripted::always(Reply::new(404));
         let home = TempDir::new().unwrap();
         let environment = BTreeMap::from([
             ("HOME", home.path().display().to_string()),
@@ -122,9 +121,11 @@ pub(super) fn act_as_child() -> bool {
     let Some(properties) = child::input::<BTreeMap<String, String>>() else {
         return false;
     };
-    let outcome = tokio::runtime::Runtime::new()
-        .unwrap()
-        .block_on(async { Storage::from_properties(properties)?.stat("s3://b/k").await });
+    let outcome = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        Storage::from_properties(properties)?
+            .write("s3://b/k", "x")
+            .await
+    });
     match outcome {
         Ok(_) => println!("outcome: ok"),
         Err(error) => println!("outcome: {} {error} {error:?}", error.kind()),

@@ -5,6 +5,7 @@ mod machine;
 use std::collections::BTreeMap;
 
 use machine::{Machine, ROLE};
+use storage_test_servers::tls::{CA_FILE, CA_PEM, with_tls};
 
 #[test]
 fn environment_keys_region_and_endpoint() {
@@ -36,6 +37,90 @@ fn keys_in(section: &str, id: &str) -> String {
 fn assert_signs_as(machine: &Machine, id: &str) {
     let identity = machine.identity();
     assert!(identity.starts_with(id), "signed as {identity}");
+}
+
+#[track_caller]
+fn assert_refused(machine: &Machine, naming: &str) {
+    machine.store.take_requests();
+    let failure = machine.failure();
+    assert!(
+        failure.starts_with("invalid_config") && failure.contains(naming),
+        "{failure}"
+    );
+    assert!(machine.store.requests().is_empty() && machine.metadata.requests().is_empty());
+}
+
+#[test]
+fn a_damaged_file_stops_all_but_a_handle_that_has_its_own_endpoint_and_keys() {
+    let damaged = || {
+        let machine = Machine::new().with_keys("ENV");
+        machine.file(".aws/config", "[default\naws_secret_access_key = CANARY")
+    };
+    let with_keys = |machine: Machine| {
+        let machine = machine.property("s3.access-key-id", "GIVEN");
+        machine.property("s3.secret-access-key", "CANARY")
+    };
+    assert_refused(&with_keys(damaged()), "config is damaged: line 1");
+    let machine = damaged();
+    let endpoint = machine.store.url();
+    let machine = machine.property("s3.endpoint", &endpoint);
+    assert_refused(&machine, "config is damaged: line 1");
+    assert_signs_as(&with_keys(machine), "GIVEN/");
+
+    let oversized = Machine::new().file(".aws/config", &"#".repeat((4 << 20) + 1));
+    assert_refused(&oversized, "4 MiB");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_private_authority_from_a_variable_or_the_profile() {
+    let machine = Machine::new().with_keys("ENV").env("NO_PROXY", "127.0.0.1");
+    let endpoint = format!("https://{}", with_tls(machine.store.address()).await);
+    let machine = machine.env("AWS_ENDPOINT_URL_S3", &endpoint);
+    assert_refused(&machine, "not trusted");
+    let machine = machine.file(".aws/config", "[default]\nca_bundle = ~/ca.pem");
+    assert_refused(&machine, "ca_bundle");
+    let machine = machine.env("AWS_CA_BUNDLE", CA_FILE);
+    assert_signs_as(&machine, "ENV/");
+    assert_signs_as(
+        &machine.env("AWS_CA_BUNDLE", "").file("ca.pem", CA_PEM),
+        "ENV/",
+    );
+}
+
+#[test]
+fn checksums_only_when_required_means_md5() {
+    let sends_md5 = |machine: &Machine| {
+        machine.identity();
+        let write = machine.store.requests().pop().unwrap();
+        let has_md5 = write.header("content-md5").is_some();
+        assert_ne!(has_md5, write.header("x-amz-checksum-crc32c").is_some());
+        has_md5
+    };
+    let variable = "AWS_REQUEST_CHECKSUM_CALCULATION";
+    let config = "[default]\nrequest_checksum_calculation = when_required";
+    let machine = Machine::new().with_keys("ENV").file(".aws/config", config);
+    assert!(sends_md5(&machine));
+    let machine = machine.env(variable, "when_supported");
+    assert!(!sends_md5(&machine));
+    let machine = machine.env(variable, "WHEN_REQUIRED");
+    assert!(sends_md5(&machine));
+    assert!(!sends_md5(&machine.property("s3.checksum", "crc32c")));
+}
+
+#[test]
+fn eight_profiles_in_a_row_may_take_their_source_from_another() {
+    let role = |n: usize| {
+        format!(
+            "[profile p{n}]\nrole_arn = {ROLE}\nsource_profile = p{}\n",
+            n - 1
+        )
+    };
+    let config = keys_in("profile p0", "BASE") + &(1..=9).map(role).collect::<String>();
+    let machine = Machine::new()
+        .file(".aws/config", &config)
+        .env("AWS_PROFILE", "p8");
+    assert_signs_as(&machine, &format!("{}BASE", "ASIAROLEOF".repeat(8)));
+    assert_refused(&machine.env("AWS_PROFILE", "p9"), "source_profile");
 }
 
 #[test]
@@ -98,8 +183,14 @@ fn a_profile_named_by_property_is_the_only_source() {
         .file(".aws/credentials", &keys_in("dev", "DEV"))
         .property("s3.profile-name", "dev");
     assert_signs_as(&machine, "DEV/");
-    let failure = machine.property("s3.profile-name", "typo").failure();
+    let machine = machine.file(".aws/config", "[profile bare]");
+    let machine = machine.property("s3.profile-name", "bare");
+    let failure = machine.failure();
     assert!(failure.starts_with("credentials_missing"), "{failure}");
+    assert_refused(
+        &machine.property("s3.profile-name", "typo"),
+        "s3.profile-name",
+    );
 }
 
 #[test]
