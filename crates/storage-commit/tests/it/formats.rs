@@ -108,16 +108,6 @@ async fn what_is_written_matches_the_golden_files() {
 }
 
 #[tokio::test]
-async fn generate() {
-    for (key, text) in written_now().await {
-        Storage::new()
-            .write(golden_folder(2).join(key), text)
-            .await
-            .unwrap();
-    }
-}
-
-#[tokio::test]
 async fn the_golden_files_are_read_and_built_on() {
     read_and_build_on(1).await;
     read_and_build_on(2).await;
