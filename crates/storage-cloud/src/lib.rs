@@ -37,7 +37,7 @@ pub use credentials::Source;
 pub use customer_key::CustomerKey;
 pub use foreign::ForeignKeys;
 pub use presign::Presigning;
-pub use reply::{AttributeHeaders, ErrorTable, ItemErrors, Refusal, Reply};
+pub use reply::{AttributeHeaders, Batch, ErrorTable, ItemErrors, Refusal, Reply};
 pub use request::Request;
 pub use transport::Proxies;
 pub use xml::Element;

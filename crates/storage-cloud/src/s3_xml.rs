@@ -1,16 +1,12 @@
-//! The listings, batch deletes and multipart documents of S3's API, which GCS has too.
+//! The batch deletes of S3's API, and its multipart documents, which GCS has too.
 
 use std::collections::HashMap;
 
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
-use storage_core::{
-    Error, ErrorKind, ListEntry, ListPage, ListRequest, Location, Metadata, PartReceipt, Payload,
-    Printable, Result, Version,
-};
+use storage_core::{Error, ErrorKind, Location, PartReceipt, Payload, Result};
 
-use crate::xml::{self, Element};
-use crate::{Reply, Request, wire};
+use crate::{Reply, Request, xml};
 
 /// The longest key, in bytes.
 pub const MAX_KEY_BYTES: usize = 1024;
@@ -22,75 +18,6 @@ const NAMESPACE: &str = "http://s3.amazonaws.com/doc/2006-03-01/";
 
 /// How many of the keys that a batch cannot carry are deleted at once.
 const SINGLES_AT_ONCE: usize = 4;
-
-/// Makes a `GET` of a bucket ask for one page of `ListObjectsV2`.
-pub fn list_request(request: Request, prefix: &Location, list: &ListRequest) -> Request {
-    // Without `encoding-type`, a control character in one key would spoil the page's XML.
-    let mut request = request
-        .query("list-type", "2")
-        .query("encoding-type", "url")
-        .query("prefix", prefix.key());
-    if !list.recursive {
-        request = request.query("delimiter", "/");
-    }
-    match (&list.token, &list.start_after) {
-        (Some(token), _) => request.query("continuation-token", token),
-        (None, Some(key)) => {
-            let within_limit = &key[..key.floor_char_boundary(MAX_KEY_BYTES)];
-            request.query("start-after", within_limit)
-        }
-        (None, None) => request,
-    }
-}
-
-/// Reads the reply to a [`list_request`]. `version` finds an object's version in its row.
-pub async fn list_page(reply: Reply, version: fn(&Element) -> Option<Version>) -> Result<ListPage> {
-    let document = reply.xml("ListBucketResult").await?;
-    // A look-alike may ignore the request to encode. One that obeys says so.
-    let is_encoded = document
-        .text_of("EncodingType")
-        .is_some_and(|name| name.trim().eq_ignore_ascii_case("url"));
-    let decode = |text: &str| match is_encoded {
-        false => Some(text.to_owned()),
-        true => wire::unescape_form(text).or_else(|| {
-            tracing::warn!(key = %Printable(text), "left out a key that is not UTF-8");
-            None
-        }),
-    };
-    let mut entries = Vec::new();
-    for row in document.children("Contents") {
-        match decode(row.require("Key")?) {
-            None => {}
-            Some(key) if key.ends_with('/') => entries.push(ListEntry::Marker(key)),
-            Some(key) => {
-                let size = row.number("Size")?;
-                let size = size.ok_or_else(|| corrupt("a listed object has no size"))?;
-                let metadata = Metadata::new(size)
-                    .with_modified(row.text_of("LastModified").and_then(wire::time))
-                    .with_version(version(row));
-                entries.push(ListEntry::Object(key, metadata));
-            }
-        }
-    }
-    for row in document.children("CommonPrefixes") {
-        // Some look-alikes put all prefixes under one element.
-        let prefixes = row.children("Prefix").filter_map(|p| decode(p.text()));
-        entries.extend(prefixes.map(ListEntry::Prefix));
-    }
-    Ok(ListPage::new(entries, next_token(&document)?))
-}
-
-fn next_token(document: &Element) -> Result<Option<String>> {
-    let token = document.text_of("NextContinuationToken");
-    let token = token.filter(|token| !token.is_empty());
-    match (document.flag("IsTruncated")?, token) {
-        (Some(true), None) => Err(corrupt(
-            "the listing is cut short, with no token to go on by; the store may lack ListObjectsV2",
-        )),
-        (Some(false), _) => Ok(None),
-        (_, token) => Ok(token.map(str::to_owned)),
-    }
-}
 
 /// Whether a batch delete can carry `key`. XML has no way to write most control characters, and
 /// some stores trim an element's text, which would delete a neighbour.
@@ -217,8 +144,4 @@ pub fn completion_document(receipts: &[PartReceipt]) -> Payload {
     let parts: String = receipts.iter().map(|part| part.0.as_str()).collect();
     format!(r#"<CompleteMultipartUpload xmlns="{NAMESPACE}">{parts}</CompleteMultipartUpload>"#)
         .into()
-}
-
-fn corrupt(why: &str) -> Error {
-    Error::new(ErrorKind::Corrupt, why)
 }

@@ -49,18 +49,13 @@ pub fn escape_key(key: &str) -> Result<String> {
 }
 
 /// Percent-encodes all but letters, digits and `-._~`.
-pub(crate) fn escaped(text: &str) -> impl Display {
+pub fn escaped(text: &str) -> impl Display {
     utf8_percent_encode(text, RESERVED)
 }
 
 /// Undoes percent-encoding. `None` if the result is not UTF-8.
 pub fn unescape(text: &str) -> Option<String> {
     Some(percent_decode_str(text).decode_utf8().ok()?.into_owned())
-}
-
-/// Like [`unescape`], but `+` stands for a space.
-pub(crate) fn unescape_form(text: &str) -> Option<String> {
-    unescape(&text.replace('+', " "))
 }
 
 /// `a=b&c=d`, escaped.

@@ -126,7 +126,8 @@ fn check_bytes_were_sent(start: u64, bytes: &[u8], replies: &[Reply]) {
 fn check_names_nothing_else(request: &Request, call: &str, at: &Location) {
     assert_eq!(request.header("host"), Some(&*SERVER.address().to_string()));
     // Only a batch names objects in its body. That of a `PUT` is whatever a copy has read.
-    let body = (request.method == "POST").then(|| request.text());
+    let is_insert = request.query("uploadType").is_some();
+    let body = (request.method == "POST" && !is_insert).then(|| request.text());
     let (body, folder) = (body.unwrap_or_default(), at.to_prefix());
     let is_ours = |key: &str| match call {
         "read" | "last" | "stat" | "write" => key == at.key(),
@@ -134,15 +135,30 @@ fn check_names_nothing_else(request: &Request, call: &str, at: &Location) {
     };
     let batched = body.lines().filter_map(|line| line.strip_prefix("DELETE "));
     let targets = batched.filter_map(|target| target.split(['?', ' ']).next());
-    for path in targets.chain([request.path()]) {
-        let path = percent_decode_str(path).decode_utf8().unwrap();
-        let path = path.strip_prefix("/account").unwrap_or(&path);
-        let key = path.strip_prefix("/bucket").unwrap();
+    let paths = targets.chain([request.path()]);
+    let paths = paths.filter(|path| *path != "/batch/storage/v1");
+    for path in paths.flat_map(|path| match path.starts_with("/storage/v1/") {
+        true => path.splitn(2, "/rewriteTo/b/bucket/o").collect(),
+        false => vec![path],
+    }) {
+        let decoded = percent_decode_str(path).decode_utf8().unwrap();
+        let starts = [
+            "/account/bucket",
+            "/bucket",
+            "/storage/v1/b/bucket/o",
+            "/upload/storage/v1/b/bucket/o",
+            // What a rewrite's path has after its source.
+            "",
+        ];
+        let key = starts.iter().find_map(|start| decoded.strip_prefix(start));
+        let key = key.unwrap();
         if !matches!(key, "" | "/") {
             assert!(key.strip_prefix('/').is_some_and(is_ours), "{request:?}");
-            assert!(key.split('/').all(|name| !matches!(name, "." | "..")));
+            // Escaped slashes keep a name in one piece.
+            assert!(path.split('/').all(|name| !matches!(name, "." | "..")));
         }
     }
+    assert!(request.query("name").is_none_or(|key| is_ours(&key)));
     // The folder is known here only as text, so one that XML escapes is passed over.
     if folder
         .key()

@@ -1,62 +1,83 @@
 //! The URLs of a bucket and its objects.
 
-use storage_cloud::s3_xml::MAX_KEY_BYTES;
 use storage_cloud::wire;
-use storage_core::{Context, Error, ErrorKind, Key, Properties, Result, keys};
+use storage_core::{Error, ErrorKind, Location, Result};
 
-const GOOGLE: &str = "https://storage.googleapis.com";
+pub(crate) const MAX_KEY_BYTES: usize = 1024;
 
 /// The bucket is always in the path: a name with dots would not match Google's certificate.
 #[derive(Debug)]
 pub(crate) struct Address {
     name: String,
-    url: String,
+    endpoint: String,
 }
 
 impl Address {
-    pub(crate) fn new(context: &Context) -> Result<Self> {
-        let name = context.root.authority();
+    pub(crate) fn new(root: &Location, endpoint: String) -> Result<Self> {
+        let name = root.authority().to_owned();
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_allowed) {
             return Err(invalid_location(
                 "a bucket's name starts with a letter or digit, and holds only those, `-`, `_` and `.`",
             ));
         }
-        let endpoint = base_url(&context.properties, &keys::GCS_ENDPOINT)?;
-        let endpoint = endpoint.as_deref().unwrap_or(GOOGLE);
-        // Clients of the JSON API are configured with its base path.
-        let endpoint = endpoint.strip_suffix("/storage/v1").unwrap_or(endpoint);
-        Ok(Self {
-            name: name.to_owned(),
-            url: format!("{endpoint}/{name}"),
-        })
+        Ok(Self { name, endpoint })
     }
 
-    pub(crate) fn bucket_url(&self) -> &str {
-        &self.url
+    /// An object in the XML API.
+    pub(crate) fn xml_url(&self, key: &str) -> Result<String> {
+        Ok(format!(
+            "{}/{}/{}",
+            self.endpoint,
+            self.name,
+            escape_key(key)?
+        ))
+    }
+
+    pub(crate) fn list_url(&self) -> String {
+        format!("{}/storage/v1/b/{}/o", self.endpoint, self.name)
+    }
+
+    pub(crate) fn upload_url(&self) -> String {
+        format!("{}/upload/storage/v1/b/{}/o", self.endpoint, self.name)
+    }
+
+    pub(crate) fn batch_url(&self) -> String {
+        format!("{}/batch/storage/v1", self.endpoint)
     }
 
     pub(crate) fn object_url(&self, key: &str) -> Result<String> {
-        Ok(format!("{}/{}", self.url, escape_key(key)?))
+        Ok(format!("{}/{}", self.list_url(), segment(key)?))
     }
 
-    /// An object as the source of a copy.
-    pub(crate) fn object_path(&self, key: &str) -> Result<String> {
-        Ok(format!("/{}/{}", self.name, escape_key(key)?))
+    pub(crate) fn rewrite_url(&self, from: &str, to: &str) -> Result<String> {
+        let (from, to) = (self.object_url(from)?, segment(to)?);
+        Ok(format!("{from}/rewriteTo/b/{}/o/{to}", self.name))
+    }
+
+    /// An object inside a batch. No proxy resolves a `..` there, so any key will do.
+    pub(crate) fn batch_path(&self, key: &str) -> Result<String> {
+        check_name(key)?;
+        Ok(format!(
+            "/storage/v1/b/{}/o/{}",
+            self.name,
+            wire::escaped(key)
+        ))
     }
 }
 
-/// The URL under `key`, with no slash at its end, so that a path can follow.
-pub(crate) fn base_url(properties: &Properties, key: &Key) -> Result<Option<String>> {
-    let Some(url) = properties.url(key)? else {
-        return Ok(None);
-    };
-    wire::check_endpoint(key.name(), &url)?;
-    Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
+/// A key as a path, if Google allows it and it can be read again.
+pub(crate) fn escape_key(key: &str) -> Result<String> {
+    check_name(key)?;
+    wire::escape_key(key)
+}
+
+fn segment(key: &str) -> Result<String> {
+    Ok(escape_key(key)?.replace('/', "%2F"))
 }
 
 /// Refuses what Google does not allow as an object's name.
-pub(crate) fn check_key(key: &str) -> Result<()> {
+fn check_name(key: &str) -> Result<()> {
     let why = if key.len() > MAX_KEY_BYTES {
         "a GCS key has at most 1024 bytes"
     } else if key.contains(['\r', '\n']) {
@@ -69,11 +90,6 @@ pub(crate) fn check_key(key: &str) -> Result<()> {
         return Ok(());
     };
     Err(invalid_location(why))
-}
-
-fn escape_key(key: &str) -> Result<String> {
-    check_key(key)?;
-    wire::escape_key(key)
 }
 
 fn invalid_location(why: &str) -> Error {

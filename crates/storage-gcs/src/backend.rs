@@ -3,19 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
-use storage_cloud::s3_xml;
 use storage_core::{
     Backend, Capabilities, Capability, Condition, Context, CopyRequest, Error, ErrorKind, ListPage,
     ListRequest, Location, Metadata, Payload, PresignMethod, Presigned, ReadReply, ReadRequest,
     Result, Upload, Version, WriteRequest, async_trait,
 };
 
-use crate::bucket::{Bucket, with_checked_body};
+use crate::bucket::Bucket;
+use crate::buffered::BufferedUpload;
 use crate::multipart::MultipartUpload;
 use crate::presign::Presigner;
 use crate::resumable::ResumableUpload;
-use crate::{copy, delete, generation, read};
+use crate::{copy, delete, insert, list, read};
 
 const CAPABILITIES: [Capability; 15] = [
     Capability::Write,
@@ -57,7 +56,7 @@ impl Backend for GcsBackend {
     fn capabilities(&self) -> Capabilities {
         let presign = self.presigner.as_ref().map(|_| Capability::Presign);
         Capabilities::new(CAPABILITIES.into_iter().chain(presign))
-            .with_max_delete_batch(s3_xml::MAX_BATCH)
+            .with_max_delete_batch(delete::MAX_BATCH)
             .with_max_write_size(MAX_WRITE_SIZE)
     }
 
@@ -75,20 +74,11 @@ impl Backend for GcsBackend {
         data: Payload,
         write: &WriteRequest,
     ) -> Result<Option<Version>> {
-        let request = self.bucket.new_object(Method::PUT, at, &write.attributes)?;
-        let request = generation::require(request, &write.condition)?;
-        let request = with_checked_body(request, data).await;
-        generation::published(self.bucket.send(&request).await?).await
+        insert::whole(&self.bucket, at, data, write).await
     }
 
-    async fn list(&self, prefix: &Location, list: &ListRequest) -> Result<ListPage> {
-        if prefix.key().len() > s3_xml::MAX_KEY_BYTES {
-            return Ok(ListPage::default());
-        }
-        let request = self.bucket.whole(Method::GET, prefix);
-        let request = s3_xml::list_request(request, prefix, list);
-        let reply = self.bucket.send(&request).await?;
-        s3_xml::list_page(reply, |row| generation::parse(row.text_of("Generation"))).await
+    async fn list(&self, prefix: &Location, request: &ListRequest) -> Result<ListPage> {
+        list::page(&self.bucket, prefix, request).await
     }
 
     async fn delete(&self, at: &Location, if_version: Option<&Version>) -> Result<()> {
@@ -98,10 +88,20 @@ impl Backend for GcsBackend {
     /// Only a multipart upload is parallel, and only a resumable one takes a precondition.
     async fn start_upload(&self, at: &Location, write: &WriteRequest) -> Result<Box<dyn Upload>> {
         let bucket = self.bucket.clone();
-        Ok(match write.condition {
-            Condition::None => Box::new(MultipartUpload::start(bucket, at, write).await?),
-            _ => Box::new(ResumableUpload::start(bucket, at, write).await?),
-        })
+        if write.condition == Condition::None {
+            match MultipartUpload::start(bucket.clone(), at, write).await {
+                Err(error) if bucket.lacks_xml_call(&error) => {}
+                started => return Ok(Box::new(started?)),
+            }
+        } else if !bucket.is_googles() {
+            // Any answer shows whose store this is, a denial too.
+            let answer = read::find(&bucket, at).await;
+            if !bucket.is_googles() {
+                answer?;
+                return Ok(Box::new(BufferedUpload::new(bucket, at, write)));
+            }
+        }
+        Ok(Box::new(ResumableUpload::start(bucket, at, write).await?))
     }
 
     async fn delete_many(&self, locations: &[Location]) -> Result<Vec<Result<()>>> {

@@ -37,12 +37,16 @@ impl Encryption {
         })
     }
 
-    pub(crate) fn is_off(&self) -> bool {
-        self.read_key.is_none() && self.kms_key.is_none()
+    /// For the request that describes a new object. `parameter` is its name for a KMS key.
+    pub(crate) fn new_object(&self, request: Request, parameter: &str) -> Request {
+        match &self.kms_key {
+            Some(name) => request.query(parameter, name),
+            None => self.upload(request),
+        }
     }
 
-    /// For the request that describes a new object.
-    pub(crate) fn new_object(&self, request: Request) -> Request {
+    /// The same in the XML API.
+    pub(crate) fn new_xml_object(&self, request: Request) -> Request {
         match &self.kms_key {
             Some(name) => request.header("x-goog-encryption-kms-key-name", name),
             None => self.upload(request),

@@ -1,22 +1,30 @@
-//! What the XML API's error codes mean. `tests/it/errors.csv` has a row for each.
+//! What the error codes of the XML API and the reasons of the JSON API mean.
+//! `tests/it/errors.csv` has a row for each.
 
 use storage_cloud::ErrorTable;
 use storage_core::{Effect, Error, ErrorKind};
 
 use ErrorKind::*;
 
-pub(crate) const ERRORS: ErrorTable = ErrorTable::new(CODES, "x-guploader-uploadid")
+pub(crate) const REQUEST_ID: &str = "x-guploader-uploadid";
+
+pub(crate) const ERRORS: ErrorTable = ErrorTable::new(CODES, REQUEST_ID)
     .with_statuses(&[(301, WrongRegion), (307, WrongRegion), (405, Unsupported)])
     .with_upload_gone(&["NoSuchUpload"]);
 
-/// `InvalidArgument` is left out: it stands for many causes, and only the message tells them
-/// apart.
+/// A reason that differs from a code only in case, or that says no more than its status, has no
+/// row. Nor have `InvalidArgument`, `invalid` and `required`: only the message tells their many
+/// causes apart.
 const CODES: &[(&str, ErrorKind)] = &[
     ("NoSuchKey", NotFound),
+    ("notFound", NotFound),
+    // fake-gcs-server's.
+    ("Not Found", NotFound),
     ("NoSuchUpload", NotFound),
     ("NoSuchBucket", BucketNotFound),
     ("InvalidRange", RangeNotSatisfiable),
     ("OperationAborted", Contended),
+    ("conflict", Contended),
     ("RateLimitExceeded", RateLimited),
     ("SlowDown", RateLimited),
     ("InternalError", Unavailable),
@@ -37,6 +45,7 @@ const CODES: &[(&str, ErrorKind)] = &[
     ("AccountProblem", PermissionDenied),
     ("InvalidPayer", PermissionDenied),
     ("ObjectUnderActiveHold", PermissionDenied),
+    ("orgPolicyConstraintFailed", PermissionDenied),
     ("RetentionPolicyNotMet", PermissionDenied),
     ("UserProjectAccountProblem", PermissionDenied),
     ("RequestTimeTooSkewed", ClockSkew),
@@ -74,6 +83,7 @@ const CODES: &[(&str, ErrorKind)] = &[
         InvalidConfig,
     ),
     ("SecureConnectionRequired", InvalidConfig),
+    ("sslRequired", InvalidConfig),
     ("UserProjectInvalid", InvalidConfig),
     ("UserProjectMissing", InvalidConfig),
     ("BadDigest", Corrupt),
@@ -88,17 +98,18 @@ const CODES: &[(&str, ErrorKind)] = &[
 
 /// Settles the codes whose meaning depends on the status, and names the property to set.
 pub(crate) fn refine(error: Error) -> Error {
-    match (error.status(), error.code().unwrap_or_default()) {
-        (Some(401), "InvalidAuthentication") => error.with_kind(CredentialsExpired),
-        (Some(403), "InsufficientQuota") => error.with_kind(StorageFull),
+    let code = error.code().unwrap_or_default().to_ascii_lowercase();
+    match (error.status(), code.as_str()) {
+        (Some(401), "invalidauthentication") => error.with_kind(CredentialsExpired),
+        (Some(403), "insufficientquota") => error.with_kind(StorageFull),
         // Google throttles with 429. It documents this one as an outage, which proves nothing.
-        (Some(503), "SlowDown") => error.with_effect(Effect::Unknown),
-        (_, "UserProjectMissing") => error.context("set `gcs.user-project`"),
+        (Some(503), "slowdown") => error.with_effect(Effect::Unknown),
+        (_, "userprojectmissing") => error.context("set `gcs.user-project`"),
         (
             _,
-            "CustomerEncryptionKeyIsIncorrect"
-            | "ResourceIsEncryptedWithCustomerEncryptionKey"
-            | "ResourceNotEncryptedWithCustomerEncryptionKey",
+            "customerencryptionkeyisincorrect"
+            | "resourceisencryptedwithcustomerencryptionkey"
+            | "resourcenotencryptedwithcustomerencryptionkey",
         ) => error.context("check `gcs.encryption-key` and `gcs.decryption-key`"),
         _ => error,
     }

@@ -4,21 +4,27 @@
 //! [`Registry`](storage_core::Registry) takes [`GcsFactory`]. The properties are in
 //! [`keys::GCS`].
 //!
-//! It speaks the XML API, and a [`Version`](storage_core::Version) is an object's generation.
+//! It speaks the JSON API, and the XML API for reads, parallel uploads and signed URLs. A
+//! [`Version`](storage_core::Version) is an object's generation.
 
 mod address;
 mod auth;
 mod backend;
 mod bucket;
+mod buffered;
 mod copy;
 mod delete;
 mod encryption;
+mod endpoint;
 mod errors;
 mod foreign;
 mod generation;
+mod insert;
+mod list;
 mod multipart;
 mod presign;
 mod read;
+mod resource;
 mod resumable;
 
 use std::sync::Arc;

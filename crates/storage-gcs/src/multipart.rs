@@ -1,14 +1,14 @@
-//! Multipart uploads: parallel, but only for writes with no condition.
+//! The XML API's multipart uploads: parallel, but only for writes with no condition.
 
 use std::sync::Arc;
 
 use http::Method;
-use storage_cloud::{Request, s3_xml};
+use storage_cloud::{Request, checksum, s3_xml};
 use storage_core::{
     Location, Mark, Part, PartReceipt, Result, Upload, Version, WriteRequest, async_trait,
 };
 
-use crate::bucket::{Bucket, with_checked_body};
+use crate::bucket::{ATTRIBUTE_HEADERS, Bucket, with_crc};
 use crate::{generation, read};
 
 #[derive(Debug)]
@@ -25,7 +25,9 @@ impl MultipartUpload {
         at: &Location,
         write: &WriteRequest,
     ) -> Result<Self> {
-        let request = bucket.new_object(Method::POST, at, &write.attributes)?;
+        let request = bucket.xml_object(Method::POST, at)?;
+        let request = request.attributes(&write.attributes, &ATTRIBUTE_HEADERS);
+        let request = bucket.encryption.new_xml_object(request);
         let reply = bucket.send(&request.query_flag("uploads")).await?;
         Ok(Self {
             id: s3_xml::upload_id(reply).await?,
@@ -38,7 +40,7 @@ impl MultipartUpload {
     fn request(&self, method: Method) -> Result<Request> {
         Ok(self
             .bucket
-            .object(method, &self.at)?
+            .xml_object(method, &self.at)?
             .query("uploadId", &self.id))
     }
 
@@ -60,7 +62,7 @@ impl Upload for MultipartUpload {
             .request(Method::PUT)?
             .query("partNumber", number.to_string());
         let request = self.bucket.encryption.upload(request);
-        let request = with_checked_body(request, part.data.clone()).await;
+        let request = with_crc(request, checksum::crc32c(&part.data).await).body(part.data.clone());
         s3_xml::part_receipt(self.bucket.send(&request).await?, number, "").await
     }
 

@@ -80,9 +80,9 @@ impl Presigner {
 }
 
 fn unsigned(bucket: &Bucket, at: &Location, method: PresignMethod) -> Result<Request> {
-    let mut request = Request::new(Method::GET, bucket.address.object_url(at.key())?, at);
+    let mut request = Request::new(Method::GET, bucket.address.xml_url(at.key())?, at);
     if method == PresignMethod::Put {
-        request = bucket.encryption.new_object(request);
+        request = bucket.encryption.new_xml_object(request);
     }
     if let Some(project) = &bucket.user_project {
         request = request.query("userProject", project);

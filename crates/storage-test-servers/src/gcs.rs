@@ -1,16 +1,12 @@
-//! Google Cloud Storage's XML API, in memory, written from Google's reference.
-//!
-//! Where the reference leaves a choice, this takes the one that is hardest on a client. Buckets
-//! are addressed by path. Object versioning, ACLs and compose are left out, and a query parameter
-//! or extension header that is not modelled is refused rather than ignored.
+//! What GCS does and fake-gcs-server does not, in memory, written from Google's reference: tokens
+//! and signed URLs, customer keys, the XML API's multipart uploads, and conditions on every call.
 
 mod auth;
-mod batch_delete;
+mod download;
 mod failure;
 mod headers;
-mod list;
+mod json;
 mod multipart;
-mod objects;
 mod resumable;
 mod route;
 mod store;

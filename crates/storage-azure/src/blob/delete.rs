@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use http::Method;
 use reqsign_azure_storage::Credential;
-use storage_cloud::{Cloud, wire};
+use storage_cloud::{Batch, Cloud, wire};
 use storage_core::{Condition, Error, ErrorKind, Location, Result, Version};
 
-use super::batch::{self, Batch};
 use super::{BlobStore, write};
 use crate::auth::sas;
 use crate::errors::unsupported;
+
+pub(super) const MAX_BATCH: usize = 256;
 
 pub(super) async fn one(
     store: &BlobStore,
@@ -90,19 +91,14 @@ async fn send_batch(
     let mut request = store.on_container(Method::POST, locations[0], "batch");
     let mut batch = Batch::new();
     for at in locations {
-        let part = http::Request::delete(store.url(at)?).header("content-length", "0");
-        let part = part.body(()).map_err(|error| {
-            Error::new(ErrorKind::InvalidLocation, "it makes no valid URL").with_source(error)
-        })?;
-        let (mut head, ()) = part.into_parts();
+        let mut head = Batch::delete(&store.url(at)?)?;
         store.client.cloud().sign(&mut head, credential).await?;
-        batch.push(&head);
+        batch.push(&head, "");
         request = request.also_at(at);
     }
-    let request = request.header("content-type", batch.content_type());
     let sent = async {
-        let reply = store.send(&request.body(batch.finish())).await?;
-        batch::outcomes(reply, locations.len()).await
+        let reply = store.send(&batch.attach(request)).await?;
+        reply.batch_outcomes(locations.len()).await
     };
     sent.await.map_err(declined)
 }

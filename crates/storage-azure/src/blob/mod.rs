@@ -1,6 +1,5 @@
 //! One container, through the Blob API.
 
-mod batch;
 mod copy;
 mod delegation;
 mod delete;
@@ -101,7 +100,7 @@ impl BlobStore {
 impl Backend for BlobStore {
     fn capabilities(&self) -> Capabilities {
         let capabilities = Capabilities::new(CAPABILITIES)
-            .with_max_delete_batch(batch::MAX_REQUESTS)
+            .with_max_delete_batch(delete::MAX_BATCH)
             .with_max_write_size(MAX_BLOCK_SIZE);
         // Whoever used the URL would need the key as well.
         if self.encryption.has_customer_key() {

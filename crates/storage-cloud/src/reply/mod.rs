@@ -1,6 +1,8 @@
 //! Reading what a store answers.
 
+mod batch;
 mod item;
+mod json;
 mod object;
 mod refusal;
 mod sent;
@@ -8,6 +10,7 @@ mod table;
 
 use std::fmt;
 
+pub use batch::Batch;
 use bytes::Bytes;
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;

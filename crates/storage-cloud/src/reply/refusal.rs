@@ -65,7 +65,7 @@ impl Reply {
             Either::Left((Ok(body), _)) => body,
             _ => Default::default(),
         };
-        let document = Element::parse(&body).ok();
+        let document = super::json::error_document(&body);
         Refusal {
             error: self.error_in(document.as_ref(), &body),
             status: self.status,

@@ -4,9 +4,9 @@ use storage_core::{Condition, Effect, Error, ErrorKind};
 
 /// How one service's refusals map to kinds.
 ///
-/// The code decides if it is listed. Failing that the status does, by the service's own
-/// [statuses](Self::with_statuses) and then by its meaning in HTTP. A 404 with a code that is not
-/// listed is `Unknown`, as callers take `NotFound` for proof of absence.
+/// The code decides if it is listed, whatever its case. Failing that the status does, by the
+/// service's own [statuses](Self::with_statuses) and then by its meaning in HTTP. A 404 with a code
+/// that is not listed is `Unknown`, as callers take `NotFound` for proof of absence.
 #[derive(Debug, Clone, Copy)]
 pub struct ErrorTable {
     pub(crate) request_id_header: &'static str,
@@ -54,7 +54,12 @@ impl ErrorTable {
     }
 
     pub(super) fn lists(&self, code: &str) -> bool {
-        self.upload_gone.contains(&code) || self.codes.iter().any(|(known, _)| *known == code)
+        self.upload_gone.contains(&code) || self.kind_of(code).is_some()
+    }
+
+    fn kind_of(&self, code: &str) -> Option<ErrorKind> {
+        let mut rows = self.codes.iter();
+        Some(rows.find(|(known, _)| known.eq_ignore_ascii_case(code))?.1)
     }
 
     pub(super) fn classify(
@@ -88,8 +93,8 @@ impl ErrorTable {
     }
 
     fn kind(&self, status: Option<u16>, code: Option<&str>) -> ErrorKind {
-        if let Some((_, kind)) = self.codes.iter().find(|(known, _)| Some(*known) == code) {
-            return *kind;
+        if let Some(kind) = code.and_then(|code| self.kind_of(code)) {
+            return kind;
         }
         match status {
             Some(404) if code.is_some() => ErrorKind::Unknown,

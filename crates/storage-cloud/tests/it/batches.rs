@@ -24,7 +24,7 @@ async fn an_items_failure_never_quotes_the_credential() {
         .header("content-type", "multipart/mixed; boundary=b")
         .body(part(0, "AuthorizationFailure") + &part(1, SECRET) + "--b--");
 
-    for (scheme, reply) in [("s3", report.clone()), ("gs", report), ("az", parts)] {
+    for (scheme, reply) in [("s3", report), ("gs", parts.clone()), ("az", parts)] {
         let reply = reply
             .header("x-amz-request-id", SECRET)
             .header("x-guploader-uploadid", SECRET);

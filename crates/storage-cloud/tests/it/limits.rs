@@ -44,9 +44,10 @@ fn assert_past_limit(error: &storage_io::Error, bytes: usize) {
 #[tokio::test]
 async fn an_endless_reply_to_a_write_is_cut_off() {
     let server = without_end(200);
-    for at in OBJECTS {
+    // GCS answers with a document.
+    for (at, limit) in OBJECTS.into_iter().zip([256 << 10, 32 << 20, 256 << 10]) {
         let error = handle(&server, &[]).write(at, "x").await.unwrap_err();
-        assert_past_limit(&error, 256 << 10);
+        assert_past_limit(&error, limit);
     }
 }
 

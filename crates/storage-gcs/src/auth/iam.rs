@@ -11,7 +11,7 @@ use storage_cloud::reqsign::{intercepted, redirected};
 use storage_cloud::wire;
 use storage_core::{Bytes, Key, Properties, Result, keys};
 
-use crate::address::base_url;
+use crate::endpoint::base_url;
 use crate::errors::invalid_config;
 
 const GOOGLE: &str = "https://iamcredentials.googleapis.com";

@@ -16,6 +16,7 @@ use storage_core::{Context, Error, ErrorKind, Key, Properties, Result, async_tra
 use self::iam::Impersonation;
 pub(crate) use self::iam::{Iam, service_account_email};
 use self::key_file::KeyFile;
+use crate::endpoint::Endpoint;
 use crate::errors::{ERRORS, invalid_config};
 
 /// What a credential is wanted for.
@@ -44,7 +45,9 @@ pub(crate) fn client(context: &Context, purpose: Purpose) -> Result<Client<Googl
         return Err(invalid_config(why));
     }
     let mut settings = Settings::default();
-    settings.anonymous_by_default = properties.flag(&keys::GCS_ALLOW_ANONYMOUS)? == Some(true)
+    let allows_anonymous = properties.flag(&keys::GCS_ALLOW_ANONYMOUS)?;
+    settings.anonymous_by_default = allows_anonymous
+        .unwrap_or(Endpoint::find(properties)?.is_emulator)
         && !properties.contains(&keys::GCS_IMPERSONATE);
     Client::open(context, Google(purpose), settings)
 }

@@ -19,7 +19,7 @@ use storage_core::{
 
 use self::session::{Session, explain};
 use crate::bucket::{Bucket, with_crc};
-use crate::generation;
+use crate::{insert, resource};
 
 /// Every chunk but the last is a multiple of this.
 const QUANTUM: u64 = 256 << 10;
@@ -41,11 +41,9 @@ impl ResumableUpload {
         at: &Location,
         write: &WriteRequest,
     ) -> Result<Self> {
-        let request = bucket.new_object(Method::POST, at, &write.attributes)?;
-        let request = generation::require(request, &write.condition)?;
-        let reply = bucket
-            .send(&request.header("x-goog-resumable", "start"))
-            .await?;
+        let (request, resource) = insert::start(&bucket, at, write, "resumable")?;
+        let request = resource::attach(request, &resource);
+        let reply = bucket.send_to_bucket(&request, at).await?;
         Ok(Self {
             session: Session::from_reply(reply, &bucket, at).await?,
             condition: write.condition.clone(),
@@ -89,7 +87,7 @@ impl ResumableUpload {
             .body(tail);
         let reply = self.bucket.send(&request).await?;
         if reply.status() != RESUME_INCOMPLETE {
-            return generation::published(reply).await;
+            return insert::published(&self.bucket, &self.session.at, reply, (size, crc)).await;
         }
         // With every byte there, the service may be about to publish.
         Err(match stored_bytes(reply, start..size).await? == size {
@@ -134,6 +132,14 @@ impl Upload for ResumableUpload {
         match self.bucket.send(&request).await {
             // A session that failed its precondition or checksum repeats that answer for good.
             Err(error) if matches!(error.status(), Some(400 | 412)) => Ok(()),
+            // So does one that published its object.
+            Ok(reply)
+                if reply
+                    .header("content-type")
+                    .is_some_and(|it| it.contains("json")) =>
+            {
+                reply.json().await.map(drop)
+            }
             sent => s3_xml::removed(sent.map_err(explain)).await,
         }
     }
@@ -154,7 +160,7 @@ async fn stored_bytes(reply: Reply, expected: Range<u64>) -> Result<u64> {
         Some(stored) if (expected.start..=expected.end).contains(&stored) => Ok(stored),
         _ => Err(reply.malformed("the store holds other bytes of the upload than it was sent")),
     };
-    reply.finish().await?;
+    reply.bytes().await?;
     result
 }
 

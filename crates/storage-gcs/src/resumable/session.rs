@@ -11,7 +11,7 @@ use crate::bucket::Bucket;
 
 #[derive(Debug)]
 pub(super) struct Session {
-    at: Location,
+    pub(super) at: Location,
     url: Secret,
 }
 
@@ -28,11 +28,11 @@ impl Session {
         let id = query
             .split('&')
             .find_map(|pair| pair.strip_prefix("upload_id="));
-        let finished = reply.finish().await;
+        let finished = reply.json().await;
         match (id.filter(|id| !id.is_empty()), finished) {
             (Some(_), _) => Ok(Self {
                 at: at.clone(),
-                url: format!("{}?{query}", bucket.address.object_url(at.key())?).into(),
+                url: format!("{}?{query}", bucket.address.upload_url()).into(),
             }),
             (None, Err(refusal)) if refusal.code().is_some() => Err(refusal),
             // The reply's request id is left out, as it may be a session's.
@@ -51,9 +51,8 @@ impl Session {
 
 /// Gives `NotFound` for a session that has expired or was cancelled, whatever its condition.
 pub(super) fn explain(error: Error) -> Error {
-    match (error.status(), error.code()) {
-        (Some(404), Some("NoSuchBucket" | "NoSuchKey")) => error,
-        (Some(404 | 410 | 499), _) => error
+    match error.status() {
+        Some(404 | 410 | 499) if error.kind() != ErrorKind::BucketNotFound => error
             .with_kind(ErrorKind::NotFound)
             .context("the upload's session is gone"),
         _ => error,

@@ -202,7 +202,8 @@ async fn an_upload_outlives_its_token_without_starting_again() {
             .condition(condition)
             .await
             .unwrap();
-        let starts = |r: &&storage_test_servers::Request| r.method == "POST" && r.body.is_empty();
+        let starts =
+            |r: &&storage_test_servers::Request| r.query("uploads").or(r.query("name")).is_some();
         assert_eq!(proxy.requests().iter().filter(starts).count(), 1);
         assert!(gcs.object("b", "big").unwrap() == data(2 * PART + 1));
     }

@@ -75,9 +75,15 @@ async fn a_kms_key_is_named_by_every_request_that_starts_an_object() {
                 .query("uploadId")
                 .or(request.query("upload_id"))
                 .is_none();
-        let named = request.header("x-goog-encryption-kms-key-name");
+        let named = match request.path().contains("/rewriteTo/") {
+            true => request.query("destinationKmsKeyName"),
+            false if request.path().starts_with("/upload/") => request.query("kmsKeyName"),
+            false => request
+                .header("x-goog-encryption-kms-key-name")
+                .map(Into::into),
+        };
         assert_eq!(
-            named,
+            named.as_deref(),
             starts.then_some(KMS_KEY),
             "{} {}",
             request.method,

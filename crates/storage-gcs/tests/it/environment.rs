@@ -341,3 +341,26 @@ fn a_source_that_is_set_up_and_fails_is_never_passed_over() {
     expect(&[], "unavailable", "503");
     assert_eq!(machine.metadata.connections(), 0);
 }
+
+#[test]
+fn the_variables_of_googles_tools_name_the_endpoint() {
+    let machine = Machine::new();
+    let (url, unset) = (machine.gcs.url(), [("gcs.service.host", "")]);
+    let with_path = format!("{url}/storage/v1/");
+    let gcloud = [("CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE", &*with_path)];
+    assert_eq!(machine.run(&gcloud, &unset), "ok");
+    assert_eq!(machine.metadata.take_requests().len(), 1);
+
+    // An emulator gets no credential from the environment, and this server wants one.
+    for host in [&url, &url["http://".len()..]] {
+        let verdict = machine.run(&[("STORAGE_EMULATOR_HOST", host)], &unset);
+        assert!(verdict.starts_with("permission_denied"), "{verdict}");
+    }
+    assert!(machine.metadata.requests().is_empty());
+
+    let bad = [("STORAGE_EMULATOR_HOST", "127.0.0.1:port")];
+    let verdict = machine.run(&bad, &unset);
+    assert!(verdict.starts_with("invalid_config"), "{verdict}");
+    assert!(verdict.contains("STORAGE_EMULATOR_HOST"), "{verdict}");
+    assert_eq!(machine.run(&bad, &[]), "ok", "the property wins");
+}

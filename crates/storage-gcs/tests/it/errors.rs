@@ -1,15 +1,19 @@
 //! Every row of `errors.csv`, as the answer to every sort of request.
 //!
-//! The rows are model-labelled, from Google's list of the XML API's status and error codes.
+//! The rows are model-labelled, after Google's lists of status and error codes. Those that start
+//! in lower case are the JSON API's.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::json;
 use storage_io::{Effect, Error, ErrorClass, ErrorKind, Result, Storage, Version};
 use storage_test_servers::{ErrorRow, Reply, Request, Scripted};
 
-use crate::support::{AT, PART, data, handle, is_piece, publishes, refused};
+use crate::support::{
+    AT, PART, batch, data, googles, handle, is_piece, json, json_error, publishes, refused,
+};
 
 const ONE_ATTEMPT: &[(&str, &str)] = &[("retry.max-attempts", "1")];
 
@@ -40,9 +44,10 @@ impl Row {
     fn reply(self) -> Reply {
         let reply = match self.code {
             "" => Reply::new(self.status),
+            code if code.starts_with(char::is_lowercase) => json_error(self.status, code),
             code => Reply::xml_error(self.status, code),
         };
-        reply.header("x-guploader-uploadid", "request-7")
+        googles(reply)
     }
 
     #[track_caller]
@@ -92,7 +97,7 @@ impl Stage {
         let shared = failure.clone();
         let server = Scripted::with(move |request| match fails(request) {
             true => shared.lock().clone(),
-            false => agree(request),
+            false => googles(agree(request)),
         });
         Self {
             storage: handle(&server.url(), ONE_ATTEMPT),
@@ -113,10 +118,12 @@ fn agree(request: &Request) -> Reply {
         .header("content-range")
         .and_then(|span| Some(span.strip_suffix("/*")?.split_once('-')?.1));
     match (request.method.as_str(), last_byte) {
-        ("HEAD", _) if request.path() == "/b/source" => {
-            Reply::ok("abc").header("x-goog-generation", 7)
-        }
-        ("HEAD", _) => Reply::new(404),
+        ("GET", _) => match request.path() {
+            "/storage/v1/b/b/o" => json(json!({"kind": "storage#objects"})),
+            "/storage/v1/b/b/o/source" => json(json!({"size": "3", "generation": "7"})),
+            _ => json_error(404, "notFound"),
+        },
+        ("POST", _) if request.path().contains("/rewriteTo/") => json(json!({"rewriteToken": "t"})),
         ("POST", _) if request.query("uploads").is_some() => Reply::ok(
             "<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>",
         ),
@@ -143,14 +150,10 @@ async fn reads() {
 }
 
 #[tokio::test]
-async fn a_stat_learns_the_code_that_a_head_cannot_carry() {
+async fn stats() {
     let stage = Stage::new(|_| true);
-    // A bare 404 or 405 is taken at its word, and a stat has no condition or range.
-    for row in rows().filter(|row| !matches!(row.status, 304 | 404 | 405 | 412 | 416)) {
-        // For the other statuses a code would not change the kind, so none is fetched.
-        let is_ambiguous = matches!(row.status, 400 | 401 | 403 | 409 | 503);
-        let code = if is_ambiguous { row.code } else { "" };
-        Row { code, ..row }.check(
+    for row in rows().filter(|row| row.kind.class() != ErrorClass::Precondition) {
+        row.check(
             stage.failing(row.reply()).stat(AT).await,
             Effect::NotApplied,
         );
@@ -158,13 +161,14 @@ async fn a_stat_learns_the_code_that_a_head_cannot_carry() {
 }
 
 #[tokio::test]
-async fn a_missing_object_costs_one_request() {
-    let server = Scripted::always(Reply::xml_error(404, "NoSuchKey"));
-    let storage = handle(&server.url(), &[]);
-    refused(storage.stat(AT).await, ErrorKind::NotFound);
-    refused(storage.read(AT).await, ErrorKind::NotFound);
-    storage.delete(AT).await.unwrap();
-    assert_eq!(server.requests().len(), 3);
+async fn a_missing_object_costs_one_request_once_the_bucket_is_known() {
+    let (_gcs, proxy, storage) = crate::support::proxied(&[]);
+    for requests in [4, 3] {
+        refused(storage.stat(AT).await, ErrorKind::NotFound);
+        refused(storage.read(AT).await, ErrorKind::NotFound);
+        storage.delete(AT).await.unwrap();
+        assert_eq!(proxy.take_requests().len(), requests);
+    }
 }
 
 #[tokio::test]
@@ -180,7 +184,7 @@ async fn listings() {
 
 #[tokio::test]
 async fn writes_and_deletes() {
-    let stage = Stage::new(|request| request.method != "HEAD");
+    let stage = Stage::new(|request| request.method != "GET");
     for row in rows().filter(Row::is_general) {
         let storage = stage.failing(row.reply());
         row.check(storage.write(AT, "x").await, row.effect);
@@ -191,9 +195,9 @@ async fn writes_and_deletes() {
 
 #[tokio::test]
 async fn copies() {
-    let stage = Stage::new(|request| request.method == "PUT");
+    let stage = Stage::new(publishes);
     // The others make the handle stream the object through.
-    let stops = |row: &Row| row.kind != ErrorKind::Unsupported && row.status != 413;
+    let stops = |row: &Row| !matches!(row.kind, ErrorKind::Unsupported | ErrorKind::TooLarge);
     for row in rows().filter(Row::is_general).filter(stops) {
         row.check(
             stage.failing(row.reply()).copy("gs://b/source", AT).await,
@@ -239,17 +243,20 @@ async fn a_failed_condition_is_named_by_what_was_asked() {
     let stage = Stage::new(publishes);
     let version = Version::new("7");
     for body in [data(1), data(PART + 1)] {
-        let storage = stage.failing(Reply::xml_error(412, "PreconditionFailed"));
+        let storage = stage.failing(json_error(412, "conditionNotMet"));
         refused(
             storage.write(AT, body.clone()).if_absent().await,
             ErrorKind::AlreadyExists,
         );
         let swap = || storage.write(AT, body.clone()).if_version(&version);
         refused(swap().await, ErrorKind::VersionMismatch);
-        stage.failing(Reply::xml_error(404, "NoSuchKey"));
-        refused(swap().await, ErrorKind::VersionMismatch);
     }
-    let storage = stage.failing(Reply::xml_error(412, "PreconditionFailed"));
+    let storage = stage.failing(json_error(404, "notFound"));
+    refused(
+        storage.write(AT, "x").if_version(&version).await,
+        ErrorKind::VersionMismatch,
+    );
+    let storage = stage.failing(json_error(412, "conditionNotMet"));
     refused(
         storage.copy("gs://b/source", AT).if_absent().await,
         ErrorKind::AlreadyExists,
@@ -270,17 +277,15 @@ async fn a_session_that_is_gone_is_no_conflict() {
 #[tokio::test]
 async fn each_key_of_a_batch_has_its_own_error() {
     let stage = Stage::new(|_| true);
-    for (code, kind) in [
-        ("AccessDenied", ErrorKind::PermissionDenied),
-        ("ObjectUnderActiveHold", ErrorKind::PermissionDenied),
-        ("RetentionPolicyNotMet", ErrorKind::PermissionDenied),
-        ("InternalError", ErrorKind::Unavailable),
-        ("NeverHeardOfThis", ErrorKind::Unknown),
+    for (status, code, kind) in [
+        (403, "forbidden", ErrorKind::PermissionDenied),
+        (429, "rateLimitExceeded", ErrorKind::RateLimited),
+        (503, "backendError", ErrorKind::Unavailable),
+        (404, "neverHeardOfThis", ErrorKind::Unknown),
     ] {
-        let body =
-            format!("<DeleteResult><Error><Key>k</Key><Code>{code}</Code></Error></DeleteResult>");
+        let body = json!({"error": {"errors": [{"reason": code}]}}).to_string();
         let report = stage
-            .failing(Reply::ok(body))
+            .failing(batch(&[(204, ""), (status, &body)]))
             .delete_many(["gs://b/a", AT])
             .await
             .unwrap_or_else(storage_io::DeleteReport::from);

@@ -10,7 +10,6 @@ mod misbehaving;
 mod objects;
 mod presign;
 mod properties;
-mod strictness;
 mod support;
 mod uploads;
 

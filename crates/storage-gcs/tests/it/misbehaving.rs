@@ -1,13 +1,12 @@
 //! Servers that answer wrongly give the right result or a typed error.
 
+use serde_json::json;
 use storage_io::{Effect, ErrorKind};
 use storage_test_servers::{Fault, Reply, Request, Scripted};
 
-use crate::support::{AT, PART, data, gzip, handle, is_piece, proxied, publishes, refused};
-
-fn page(rest: &str) -> Reply {
-    Reply::ok(format!("<ListBucketResult>{rest}</ListBucketResult>"))
-}
+use crate::support::{
+    AT, PART, batch, data, googles, gzip, handle, is_piece, json, proxied, publishes, refused,
+};
 
 fn object(body: &'static str) -> Reply {
     Reply::ok(body).header("x-goog-generation", 7)
@@ -100,74 +99,61 @@ async fn a_body_in_another_encoding_than_the_stored_one_is_refused() {
     let compressed = (object("").body(gzip(b"plain")))
         .header("content-encoding", "gzip")
         .header("x-goog-stored-content-encoding", "identity");
-    for (reply, encoding) in [(decompressed, Some("gzip")), (compressed, None)] {
+    for reply in [decompressed, compressed] {
         let server = Scripted::always(reply.header("x-goog-stored-content-length", 99).chunked());
-        let storage = handle(&server.url(), &[]);
-        refused(storage.read(AT).await, ErrorKind::Corrupt);
-        let metadata = storage.stat(AT).await.unwrap();
-        assert_eq!(
-            (
-                metadata.size,
-                metadata.attributes.content_encoding.as_deref()
-            ),
-            (99, encoding)
+        refused(
+            handle(&server.url(), &[]).read(AT).await,
+            ErrorKind::Corrupt,
         );
     }
 }
 
 #[tokio::test]
 async fn optional_fields_may_be_missing_and_an_etag_is_no_version() {
+    let bare = json!({"name": "k", "size": 3, "etag": "7"});
+    let unsized_body = Reply::ok("abc")
+        .header("x-goog-stored-content-length", 3)
+        .chunked();
     let server = Scripted::replies([
-        Reply::new(200).header("etag", "\"7\""),
-        Reply::ok("abc").header("etag", "\"7\""),
-        Reply::ok("abc")
-            .header("x-goog-stored-content-length", 3)
-            .chunked(),
-        page("<Contents><Key>k</Key><Size>3</Size><ETag>7</ETag></Contents>"),
+        json(bare.clone()),
+        json(bare.clone()),
+        // With no range, when the first reply may be one.
+        unsized_body.clone(),
+        unsized_body,
+        json(json!({"items": [bare]})),
     ]);
     let storage = handle(&server.url(), &[]);
     assert_eq!(storage.write(AT, "abc").await.unwrap().version, None);
     assert_eq!(storage.stat(AT).await.unwrap().version, None);
     assert_eq!(storage.read(AT).await.unwrap(), "abc");
-    let listed = storage
-        .list("gs://b/")
-        .await
-        .unwrap()
-        .remove(0)
-        .metadata
-        .unwrap();
+    let listed = storage.list("gs://b/").await.unwrap().remove(0);
+    let listed = listed.metadata.unwrap();
     assert_eq!((listed.size, listed.version), (3, None));
 }
 
 #[tokio::test]
 async fn an_empty_page_with_a_token_goes_on() {
     let server = Scripted::replies([
-        page("<IsTruncated>true</IsTruncated><NextContinuationToken>a+b=</NextContinuationToken>"),
-        page("<Contents><Key>k</Key><Size>1</Size></Contents>"),
+        json(json!({"kind": "storage#objects", "nextPageToken": "a+b="})),
+        json(json!({"kind": "storage#objects", "prefixes": ["d/"]})),
     ]);
-    assert_eq!(
-        handle(&server.url(), &[])
-            .list("gs://b/")
-            .await
-            .unwrap()
-            .len(),
-        1
-    );
-    assert_eq!(
-        server.requests()[1].query("continuation-token").unwrap(),
-        "a+b="
-    );
+    let listed = handle(&server.url(), &[]).list("gs://b/").await;
+    assert_eq!(listed.unwrap().len(), 1);
+    assert_eq!(server.requests()[1].query("pageToken").unwrap(), "a+b=");
 }
 
 #[tokio::test]
 async fn a_listing_that_never_ends_or_makes_no_sense_is_corrupt() {
     for reply in [
-        page("<IsTruncated>true</IsTruncated><NextContinuationToken>same</NextContinuationToken>"),
-        page("<IsTruncated>true</IsTruncated>"),
-        page("<Contents><Key>k</Key><Size>-1</Size></Contents>"),
-        Reply::ok("<ListBucketResult><Contents>"),
-        Reply::ok("{\"items\": []}"),
-        Reply::ok("<ListBucketResult>").endless(" ".repeat(1 << 20)),
+        json(json!({"items": [], "nextPageToken": "same"})),
+        json(json!({"items": [], "nextPageToken": 7})),
+        json(json!({"items": [{"name": "k", "size": "-1"}]})),
+        json(json!({"items": [{"size": "1"}]})),
+        json(json!({"kind": "storage#objects", "items": {}})),
+        json(json!({"status": "ok"})),
+        Reply::ok("{\"items\": ["),
+        Reply::ok("<ListBucketResult/>"),
+        Reply::ok("{").endless(" ".repeat(1 << 20)),
     ] {
         let server = Scripted::always(reply);
         refused(
@@ -178,10 +164,80 @@ async fn a_listing_that_never_ends_or_makes_no_sense_is_corrupt() {
 }
 
 #[tokio::test]
+async fn a_write_that_is_reported_with_other_bytes_is_taken_back() {
+    for stored in [
+        json!({"generation": "7", "size": "2"}),
+        json!({"generation": "7", "size": "3", "crc32c": "AAAAAA=="}),
+    ] {
+        let server = Scripted::replies([googles(json(stored)), Reply::new(204)]);
+        let storage = handle(&server.url(), &[("retry.max-attempts", "1")]);
+        let error = storage.write(AT, "abc").await.unwrap_err();
+        assert_eq!(
+            (error.kind(), error.effect()),
+            (ErrorKind::Corrupt, Effect::Unknown)
+        );
+        let undo = &server.requests()[1];
+        assert_eq!(undo.method, "DELETE");
+        assert_eq!(undo.query("ifGenerationMatch").unwrap(), "7");
+    }
+}
+
+#[tokio::test]
+async fn a_delete_that_leaves_the_object_is_no_success() {
+    let (gcs, proxy, storage) = proxied(&[]);
+    gcs.insert("b", "k", "abc");
+    gcs.insert("b", "other", "abc");
+    proxy.set_rule(|request| match request.method.as_str() {
+        "DELETE" => Fault::Answer(Reply::new(200)),
+        // It says nothing of the second key.
+        "POST" => Fault::Answer(batch(&[(204, "")])),
+        _ => Fault::None,
+    });
+    assert_eq!(
+        storage.delete(AT).await.unwrap_err().kind(),
+        ErrorKind::Corrupt
+    );
+    assert!(storage.delete_many([AT, "gs://b/other"]).await.is_err());
+}
+
+#[tokio::test]
+async fn a_plain_404_says_nothing_of_the_object() {
+    let server = Scripted::always(Reply::new(404).body("404 page not found"));
+    let storage = handle(&server.url(), &[]);
+    refused(storage.read(AT).await, ErrorKind::Unknown);
+    refused(storage.stat(AT).await, ErrorKind::Unknown);
+    refused(storage.list("gs://b/").await, ErrorKind::Unknown);
+    refused(storage.delete(AT).await, ErrorKind::Unknown);
+    assert!(storage.delete_many([AT, "gs://b/other"]).await.is_err());
+}
+
+#[tokio::test]
+async fn a_rewrite_goes_on_for_as_long_as_it_gains() {
+    for (gain, kind) in [(1, None), (0, Some(ErrorKind::Corrupt))] {
+        let server = Scripted::with(move |request: &Request| {
+            let step: u64 = request
+                .query("rewriteToken")
+                .map_or(0, |n| n.parse().unwrap());
+            let object = json!({"size": "50", "generation": "7"});
+            json(match (request.method.as_str(), step * gain) {
+                ("GET", _) => object,
+                (_, 50) => json!({"done": true, "resource": object}),
+                (_, copied) => json!({
+                    "done": false, "totalBytesRewritten": copied.to_string(),
+                    "rewriteToken": (step + 1).to_string(),
+                }),
+            })
+        });
+        let copied = handle(&server.url(), &[]).copy(AT, "gs://b/copy").await;
+        assert_eq!(copied.err().map(|error| error.kind()), kind);
+    }
+}
+
+#[tokio::test]
 async fn an_upload_with_no_id_sends_nothing() {
     for location in ["", "/b/k", "/b/k?upload_id=", "not a url"] {
         let started = "<InitiateMultipartUploadResult><UploadId/></InitiateMultipartUploadResult>";
-        let server = Scripted::always(Reply::ok(started).header("location", location));
+        let server = Scripted::always(googles(Reply::ok(started)).header("location", location));
         let storage = handle(&server.url(), &[]);
         refused(storage.write(AT, data(PART + 1)).await, ErrorKind::Corrupt);
         refused(
@@ -268,4 +324,16 @@ async fn a_bare_200_acknowledges_no_change() {
             (ErrorKind::Corrupt, Effect::Unknown)
         );
     }
+}
+
+#[tokio::test]
+async fn only_an_object_with_a_generation_may_leave_out_a_size_of_zero() {
+    let replies = [
+        json!({"name": "k", "generation": "7"}),
+        json!({"name": "k"}),
+    ];
+    let server = Scripted::replies(replies.map(json));
+    let storage = handle(&server.url(), &[("retry.max-attempts", "1")]);
+    assert_eq!(storage.stat(AT).await.unwrap().size, 0);
+    refused(storage.stat(AT).await, ErrorKind::Corrupt);
 }

@@ -1,9 +1,9 @@
 //! Keys, generations, stored bytes, copies and deletes.
 
 use storage_io::{Entry, ErrorKind, Version};
-use storage_test_servers::{Fault, Reply};
+use storage_test_servers::{Fault, Reply, Scripted};
 
-use crate::support::{AT, PART, data, gzip, handle, proxied, refused, server};
+use crate::support::{AT, PART, batch, data, gzip, handle, proxied, refused, server};
 
 fn keys(entries: &[Entry]) -> Vec<&str> {
     let mut keys: Vec<_> = entries.iter().map(|entry| entry.location.key()).collect();
@@ -88,14 +88,14 @@ async fn names_that_gcs_cannot_hold_are_refused_with_no_request() {
 }
 
 #[tokio::test]
-async fn a_prefix_goes_with_its_markers_and_odd_keys_and_nothing_else() {
+async fn a_prefix_goes_with_its_markers_and_nothing_else() {
     let (gcs, proxy, storage) = proxied(&[]);
-    for key in ["t/", "t/x", "t/s/", "t/../y", "t2/x", "t"] {
+    for key in ["t/", "t/x", "t/s/", "t2/x", "t"] {
         gcs.insert("b", key, "");
     }
     assert_eq!(
         keys(&storage.list("gs://b/t").recursive().await.unwrap()),
-        ["t/../y", "t/x"]
+        ["t/x"]
     );
     storage.delete_prefix("gs://b/t").await.unwrap();
     assert_eq!(gcs.keys("b"), ["t", "t2/x"]);
@@ -103,11 +103,11 @@ async fn a_prefix_goes_with_its_markers_and_odd_keys_and_nothing_else() {
         .requests()
         .into_iter()
         .filter_map(|r| r.query("prefix"));
-    assert_eq!(listed.collect::<Vec<_>>(), ["t/", "t/"]);
+    assert_eq!(listed.collect::<Vec<_>>(), ["t/"; 3]);
 }
 
 #[tokio::test]
-async fn a_key_that_a_batch_would_trim_never_deletes_its_neighbour() {
+async fn where_there_are_no_batches_each_key_is_deleted_alone() {
     let gcs = server();
     for key in ["k", "k ", " k", "k\u{a0}", "other"] {
         gcs.insert("b", key, "x");
@@ -123,25 +123,6 @@ async fn a_key_that_a_batch_would_trim_never_deletes_its_neighbour() {
     };
     assert_eq!(error.kind(), ErrorKind::InvalidLocation);
     assert_eq!(error.location().unwrap().key(), "bad\nname");
-}
-
-#[tokio::test]
-async fn deletes_go_in_batches_or_singly_where_there_are_none() {
-    for (has_batches, requests) in [(true, 1), (false, 21)] {
-        let (gcs, proxy, storage) = proxied(&[]);
-        proxy.set_rule(
-            move |request| match request.method == "POST" && !has_batches {
-                true => Fault::Answer(Reply::xml_error(400, "InvalidArgument")),
-                false => Fault::None,
-            },
-        );
-        (0..20).for_each(|n| gcs.insert("b", &n.to_string(), ""));
-        let report = storage
-            .delete_many((0..20).map(|n| format!("gs://b/{n}")))
-            .await;
-        assert_eq!(report.unwrap().deleted, 20);
-        assert_eq!((gcs.keys("b").len(), proxy.requests().len()), (0, requests));
-    }
 }
 
 #[tokio::test]
@@ -250,7 +231,7 @@ async fn a_copy_stays_in_the_store() {
         proxy
             .requests()
             .iter()
-            .all(|r| r.method != "GET" && r.body.is_empty())
+            .all(|r| r.path().starts_with("/storage/v1/") && r.query("alt").is_none())
     );
     let metadata = storage.stat("gs://b/copy").await.unwrap();
     assert_eq!(metadata.version, copied.version);
@@ -271,7 +252,7 @@ async fn a_source_replaced_during_a_copy_is_no_conflict_at_the_destination() {
         .unwrap();
     let rival = handle(&gcs.url(), &[]);
     let replace = async move { drop(rival.write(AT, "new").metadata("of", "new").await.unwrap()) };
-    proxy.set_rule(Fault::After(Box::pin(replace)).once(|r| r.method == "PUT"));
+    proxy.set_rule(Fault::After(Box::pin(replace)).once(|r| r.method == "POST"));
     match storage.copy(AT, "gs://b/copy").if_absent().await {
         Ok(_) => {
             let (bytes, metadata) = storage.read("gs://b/copy").with_metadata().await.unwrap();
@@ -283,11 +264,11 @@ async fn a_source_replaced_during_a_copy_is_no_conflict_at_the_destination() {
 }
 
 #[tokio::test]
-async fn a_copy_too_slow_for_the_store_is_streamed() {
+async fn a_copy_too_large_for_the_store_is_streamed() {
     let (gcs, proxy, storage) = proxied(&[]);
     gcs.insert("b", "k", "abc");
-    let too_slow = Fault::Answer(Reply::xml_error(413, "EntityTooLarge"));
-    proxy.set_rule(too_slow.once(|r| r.header("x-goog-copy-source").is_some()));
+    let too_large = Fault::Answer(Reply::xml_error(413, "EntityTooLarge"));
+    proxy.set_rule(too_large.once(|r| r.path().contains("/rewriteTo/")));
     storage.copy(AT, "gs://b/copy").await.unwrap();
     assert_eq!(
         (gcs.object("b", "copy").unwrap(), proxy.faults()),
@@ -306,4 +287,18 @@ async fn a_damaged_download_is_corrupt() {
         proxy.set_rule(storage_test_servers::Fault::damage_reply().once(|_| true));
         refused(storage.read("gs://b/k").await, ErrorKind::Corrupt);
     }
+}
+
+#[tokio::test]
+async fn a_key_that_no_url_can_name_is_deleted_in_a_batch() {
+    let server = Scripted::always(batch(&[(204, "")]));
+    handle(&server.url(), &[])
+        .delete("gs://b/t/../y")
+        .await
+        .unwrap();
+    let sent = server.requests()[0].text();
+    assert!(
+        sent.contains("DELETE /storage/v1/b/b/o/t%2F..%2Fy "),
+        "{sent}"
+    );
 }

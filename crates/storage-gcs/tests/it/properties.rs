@@ -15,7 +15,7 @@ async fn every_spelling_of_the_endpoint_reaches_the_bucket() {
         ("gcs.endpoint", "/gateway", "/gateway/b/k"),
     ] {
         let storage = handle("", &[(name, &format!(" {}{end} ", server.url()))]);
-        storage.stat(AT).await.unwrap();
+        storage.read(AT).await.unwrap();
         assert_eq!(server.take_requests()[0].path(), path);
     }
 }

@@ -85,12 +85,15 @@ pub(crate) fn shown(error: &(dyn StdError + 'static)) -> String {
         .collect()
 }
 
-/// Whether this is the request that publishes an object, by any of the three routes.
+/// Whether this is the request that publishes an object, by any route.
 pub(crate) fn publishes(request: &Request) -> bool {
     match (request.method.as_str(), request.header("content-range")) {
         ("PUT", Some(span)) => !span.ends_with('*'),
         ("PUT", None) => request.query("uploadId").is_none(),
-        ("POST", _) => request.query("uploadId").is_some(),
+        ("POST", _) => {
+            let last_step = request.query("uploadId").or(request.query("rewriteToken"));
+            last_step.is_some() || request.query("uploadType").as_deref() == Some("multipart")
+        }
         _ => false,
     }
 }
@@ -104,19 +107,29 @@ pub(crate) fn json(value: serde_json::Value) -> Reply {
     Reply::ok(value.to_string()).header("content-type", "application/json")
 }
 
+/// Marks a reply as Google's own, which no emulator does.
+pub(crate) fn googles(reply: Reply) -> Reply {
+    reply.header("x-guploader-uploadid", "request-7")
+}
+
+pub(crate) fn json_error(status: u16, reason: &str) -> Reply {
+    let error = serde_json::json!({"code": status, "errors": [{"reason": reason}]});
+    Reply::new(status).body(serde_json::json!({"error": error}).to_string())
+}
+
+/// The reply to a batch, from the status and body of each of its parts.
+pub(crate) fn batch(parts: &[(u16, &str)]) -> Reply {
+    let parts = parts.iter().enumerate().map(|(id, (status, body))| {
+        format!("--b\r\nContent-ID: response-{id}\r\n\r\nHTTP/1.1 {status} X\r\n\r\n{body}\r\n")
+    });
+    Reply::ok(String::from_iter(parts) + "--b--")
+        .header("content-type", "multipart/mixed; boundary=b")
+}
+
 /// The reply to a request made by hand.
 pub(crate) struct Raw {
     pub(crate) status: u16,
-    pub(crate) head: String,
     pub(crate) body: String,
-}
-
-impl Raw {
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.head
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
-    }
 }
 
 /// Sends exactly what it is given, with none of the backend's code.
@@ -146,7 +159,6 @@ pub(crate) async fn raw(method: &str, url: &str, headers: Pairs<'_>, body: &[u8]
     let (head, body) = reply.split_once("\r\n\r\n").unwrap();
     Raw {
         status: head[9..12].parse().unwrap(),
-        head: head.to_owned(),
         body: body.to_owned(),
     }
 }

@@ -168,37 +168,20 @@ async fn an_abort_leaves_the_published_object() {
 
 #[tokio::test]
 async fn bytes_damaged_on_the_way_are_never_published() {
-    let gcs = server();
-    let upstream = gcs.url();
-    let damaging = storage_test_servers::Server::start(move |request: Request| {
-        let url = format!("{upstream}{}", request.uri);
-        async move {
-            let mut body = request.body.to_vec();
-            if request.method == "PUT" {
-                body[0] ^= 1;
-            }
-            let is_passed_on = |name: &str| !matches!(name, "host" | "content-length");
-            let headers = request
-                .headers
-                .iter()
-                .map(|(n, v)| (n.as_str(), v.to_str().unwrap()));
-            let headers: Vec<_> = headers.filter(|(name, _)| is_passed_on(name)).collect();
-            let answer = crate::support::raw(request.method.as_str(), &url, &headers, &body).await;
-            let kept = ["location", "range", "etag"].map(|name| Some((name, answer.header(name)?)));
-            let reply = Reply::new(answer.status).body(answer.body.clone());
-            kept.into_iter()
-                .flatten()
-                .fold(reply, |reply, (name, value)| reply.header(name, value))
-        }
+    let (gcs, proxy, storage) = proxied(&[]);
+    proxy.set_rule(|r| match r.method == "PUT" {
+        true => Fault::Damage,
+        false => Fault::None,
     });
-    let storage = handle(&damaging.url(), &[]);
-    refused(storage.write(AT, "abc").await, ErrorKind::Corrupt);
     refused(storage.write(AT, data(PART + 1)).await, ErrorKind::Corrupt);
     refused(
         storage.write(AT, data(PART + 1)).if_absent().await,
         ErrorKind::Corrupt,
     );
     assert_eq!(gcs.keys("b"), [""; 0]);
+    storage.write(AT, "abc").await.unwrap();
+    let insert = proxy.requests().pop().unwrap().text();
+    assert!(insert.contains(r#""crc32c":"Nks/tw==""#), "{insert}");
 }
 
 #[tokio::test]

@@ -1,143 +1,136 @@
-//! Another client, `obstore`, reads what we write and writes what we read.
+//! The backend on fake-gcs-server, which we did not write.
 
 use storage_gcs as _;
-use storage_io::{Bytes, ErrorKind, Storage, Version};
-use storage_test_servers::{GcsServer, external};
+use storage_io::{Bytes, ErrorKind, Storage};
+use storage_test_servers::external::{ODD_KEYS, fake_gcs};
+use storage_test_servers::{FaultProxy, Request};
+use storage_testkit::{check, check_model, conformance};
 
 const PART: usize = 5 << 20;
-const NAMES: [&str; 7] = [
-    "%41",
-    "A",
-    "[a]",
-    "a+b c",
-    "c#1=x/f",
-    "t=2020-01-01 00%3A00/f",
-    "ä.txt",
-];
 
-/// With a token given, it never looks for other credentials.
-const CLIENT: &str = r#"
-import os, sys
-import obstore
-from obstore.store import GCSStore
-store = GCSStore(
-    "b",
-    base_url=os.environ["ENDPOINT"],
-    bearer_token=os.environ["TOKEN"],
-    client_options={"allow_http": True},
-)
-names = sys.argv[1:]
-big = (bytes(range(251)) * 50_000)[: 11 << 20]
-"#;
+/// The server ignores the condition of a delete, and our check before it cannot settle a race.
+const NOT_ATOMIC: [&str; 1] = ["delete.race"];
 
-fn big() -> Bytes {
-    Bytes::from(Vec::from_iter(0..251u8).repeat(50_000)).slice(..2 * PART + (1 << 20))
+/// A handle and a new bucket's URL.
+async fn direct() -> (Storage, String) {
+    let bucket = fake_gcs().bucket().await;
+    (
+        Storage::from_properties(bucket.properties).unwrap(),
+        bucket.url,
+    )
 }
 
-fn start() -> (GcsServer, Storage) {
-    let gcs = GcsServer::start();
-    gcs.bucket("b");
-    gcs.set_page_size(3);
-    let storage = Storage::builder()
-        .properties(gcs.properties())
+/// The same under another host name, as in a container. The server then has no XML API at all.
+async fn proxied() -> (FaultProxy, Storage, String) {
+    let (storage, url) = direct().await;
+    let proxy = FaultProxy::start(&fake_gcs().endpoint());
+    let storage = storage
+        .to_builder()
+        .property("gcs.service.host", proxy.url())
         .property("io.part-size", "5MiB");
-    (gcs, storage.build().unwrap())
-}
-
-fn obstore(gcs: &GcsServer, script: &str) -> String {
-    let output = external::python()
-        .env_clear()
-        .envs([
-            ("PYTHONUTF8", "1"),
-            ("ENDPOINT", &gcs.url()),
-            ("TOKEN", GcsServer::TOKEN),
-        ])
-        .args(["-c", &format!("{CLIENT}{script}")])
-        .args(NAMES)
-        .output()
-        .expect("Python starts");
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    (proxy, storage.build().unwrap(), url)
 }
 
 #[tokio::test]
-async fn obstore_reads_what_we_write() {
-    let (gcs, storage) = start();
-    for name in NAMES {
-        let write = storage.write(format!("gs://b/d/{name}"), name);
-        write
-            .content_type("text/csv")
-            .metadata("by", "us")
+async fn conforms() {
+    let (storage, url) = direct().await;
+    conformance(&storage, &url)
+        .skip(NOT_ATOMIC)
+        .await
+        .assert_passed();
+}
+
+#[tokio::test]
+async fn conforms_under_another_host_name() {
+    let (proxy, storage, url) = proxied().await;
+    let report = conformance(&storage, &url)
+        .skip(NOT_ATOMIC)
+        .listing_size(20)
+        .await;
+    report.assert_passed();
+    assert!(proxy.requests().iter().any(|r| r.query("alt").is_some()));
+}
+
+#[tokio::test]
+async fn agrees_with_the_model_and_passes_the_operators_check() {
+    let (storage, url) = direct().await;
+    for seed in 0..2 {
+        check_model(&storage, &url, seed, 150).await.unwrap();
+    }
+    let report = check(&storage, &url).await.unwrap();
+    assert!(report.safe_for_commits(), "{report}");
+}
+
+#[tokio::test]
+async fn a_large_plain_write_is_resumable() {
+    let (proxy, storage, url) = proxied().await;
+    let (at, all) = (
+        url + "k",
+        Bytes::from(Vec::from_iter(0..251u8).repeat(50_000)),
+    );
+    storage.write(&at, all.clone()).await.unwrap();
+    let chunks = proxy
+        .take_requests()
+        .into_iter()
+        .filter(|r| r.query("upload_id").is_some());
+    assert_eq!(chunks.map(|r| r.body.len()).max(), Some(PART));
+    assert!(storage.read(&at).await.unwrap() == all);
+}
+
+#[tokio::test]
+async fn deletes_go_in_batches_of_100() {
+    let (proxy, storage, url) = proxied().await;
+    let odd = ODD_KEYS.iter().map(|key| format!("{url}{key}"));
+    let doomed = Vec::from_iter(odd.chain((0..).map(|n| format!("{url}{n}"))).take(230));
+    // The rest are not there, which is no failure.
+    for at in doomed[..20].iter().chain([&format!("{url}spaced")]) {
+        storage.write(at, "x").await.unwrap();
+    }
+    proxy.take_requests();
+    assert_eq!(storage.delete_many(&doomed).await.unwrap().deleted, 230);
+    let size = |request: &Request| request.text().matches("\nDELETE ").count();
+    let mut sizes = Vec::from_iter(proxy.requests().iter().map(size).filter(|&n| n > 0));
+    sizes.sort_unstable();
+    assert_eq!(sizes, [30, 100, 100]);
+    let left = storage.list(&url).recursive().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(left.iter().map(|row| row.location.key())),
+        ["spaced"]
+    );
+}
+
+#[tokio::test]
+async fn a_gzip_object_is_read_as_stored() {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, &[b'x'; 1000]).unwrap();
+    let stored = encoder.finish().unwrap();
+    let (_proxy, through_proxy, url) = proxied().await;
+    let at = url + "k";
+    for storage in [direct().await.0, through_proxy] {
+        storage
+            .write(&at, stored.clone())
+            .content_encoding("gzip")
             .await
             .unwrap();
+        assert_eq!(storage.read(&at).await.unwrap(), stored);
+        assert_eq!(storage.read(&at).range(4..9).await.unwrap(), stored[4..9]);
     }
-    storage.write("gs://b/parts", big()).await.unwrap();
-    let written = storage
-        .write("gs://b/chunks", big())
-        .if_absent()
-        .await
-        .unwrap();
-    let script = r#"
-listed = [row["path"] for row in obstore.list(store, "d").collect()]
-assert listed == ["d/" + name for name in names], listed
-for name in names:
-    found = obstore.get(store, "d/" + name)
-    assert found.attributes["Content-Type"] == "text/csv" and found.attributes["by"] == "us"
-    assert bytes(found.bytes()) == name.encode()
-for key in ["parts", "chunks"]:
-    assert bytes(obstore.get(store, key).bytes()) == big
-    assert bytes(obstore.get_range(store, key, start=300, end=310)) == big[300:310]
-print(obstore.head(store, "chunks")["version"])
-"#;
-    assert_eq!(obstore(&gcs, script), written.version.unwrap().as_str());
 }
 
 #[tokio::test]
-async fn we_read_what_obstore_writes_and_each_side_sees_the_others_swap() {
-    let (gcs, storage) = start();
-    let ours = storage
-        .write("gs://b/head", "ours")
-        .await
-        .unwrap()
-        .version
-        .unwrap();
-    let script = format!(
-        r#"
-for name in names:
-    obstore.put(store, "d/" + name, name.encode(), attributes={{"by": "them"}})
-obstore.put(store, "parts", big, use_multipart=True, chunk_size=5 << 20)
-obstore.copy(store, "parts", "copy", overwrite=False)
-print(obstore.put(store, "head", b"theirs", mode={{"version": "{ours}"}})["version"])
-"#
-    );
-    let theirs = Version::new(obstore(&gcs, &script));
-    let listed = storage
-        .list("gs://b/d")
-        .recursive()
-        .ordered()
-        .await
-        .unwrap();
+async fn a_missing_bucket_is_told_from_a_missing_object() {
+    let (storage, url) = direct().await;
     assert_eq!(
-        Vec::from_iter(listed.iter().map(|entry| &entry.location.key()[2..])),
-        NAMES
+        storage.read(url + "k").await.unwrap_err().kind(),
+        ErrorKind::NotFound
     );
-    for (entry, name) in listed.iter().zip(NAMES) {
-        let (bytes, metadata) = storage.read(&entry.location).with_metadata().await.unwrap();
-        assert_eq!(
-            (&*bytes, &*metadata.attributes.user["by"]),
-            (name.as_bytes(), "them")
-        );
+    let at = "gs://no-such-bucket/k";
+    for outcome in [
+        storage.read(at).await.map(drop),
+        storage.write(at, "x").await.map(drop),
+        storage.list(at).await.map(drop),
+        storage.delete(at).await,
+    ] {
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::BucketNotFound);
     }
-    assert!(storage.read("gs://b/copy").await.unwrap() == big());
-    let stale = storage.write("gs://b/head", "x").if_version(ours).await;
-    assert_eq!(stale.unwrap_err().kind(), ErrorKind::VersionMismatch);
-    storage
-        .write("gs://b/head", "x")
-        .if_version(theirs)
-        .await
-        .unwrap();
 }

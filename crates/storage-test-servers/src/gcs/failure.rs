@@ -1,6 +1,7 @@
 //! Error replies, and XML replies in general.
 
 use quick_xml::escape::escape;
+use serde_json::json;
 
 use crate::serve::Reply;
 
@@ -17,14 +18,25 @@ pub(super) fn invalid(why: &'static str) -> Failure {
     Failure(400, "InvalidArgument", why)
 }
 
-pub(super) fn not_implemented(what: &'static str) -> Failure {
-    Failure(400, "NotImplemented", what)
-}
+impl Failure {
+    pub(super) fn in_xml(self) -> Reply {
+        let fields = element("Code", self.1) + &element("Message", self.2);
+        document(self.0, format!("<Error>{fields}</Error>"))
+    }
 
-impl From<Failure> for Reply {
-    fn from(Failure(status, code, message): Failure) -> Self {
-        let fields = element("Code", code) + &element("Message", message);
-        document(status, format!("<Error>{fields}</Error>"))
+    pub(super) fn in_json(self) -> Reply {
+        let Self(status, code, message) = self;
+        let reason = match code {
+            "NoSuchBucket" | "NoSuchKey" | "NoSuchUpload" => "notFound".to_owned(),
+            "PreconditionFailed" => "conditionNotMet".to_owned(),
+            "AccessDenied" => "forbidden".to_owned(),
+            "AuthenticationRequired" => "authError".to_owned(),
+            "CrcMismatch" | "InvalidArgument" => "invalid".to_owned(),
+            code => code[..1].to_lowercase() + &code[1..],
+        };
+        let errors = json!([{"domain": "global", "reason": reason, "message": message}]);
+        let error = json!({"code": status, "message": message, "errors": errors});
+        super::json::reply(status, &json!({"error": error}))
     }
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Method;
 use serde::Deserialize;
 
-use super::failure::{Failure, NO_SUCH_UPLOAD, Outcome, element, invalid, not_implemented, result};
+use super::failure::{Failure, NO_SUCH_UPLOAD, Outcome, element, invalid, result};
 use super::headers;
 use super::store::{Draft, Store, random_id};
 use crate::serve::{Reply, Request};
@@ -67,7 +67,7 @@ pub(super) fn carry_on(
             let fields = names(&draft) + &element("ETag", object.etag());
             Ok(object.describe(result("CompleteMultipartUploadResult", &fields)))
         }
-        _ => Err(not_implemented("Listing parts is not modelled.")),
+        _ => Err(invalid("Listing parts is not modelled.")),
     }
 }
 
@@ -76,7 +76,7 @@ impl Upload {
         let number = request.query("partNumber").and_then(|n| n.parse().ok());
         let number = number.filter(|number| (1..=10_000).contains(number));
         let number = number.ok_or(invalid("Parts are numbered from 1 to 10,000."))?;
-        headers::check_hashes(request, &request.body)?;
+        headers::check_crc(request.header("x-goog-hash"), &request.body)?;
         // It follows from the content, as the real one does: a late duplicate changes nothing.
         let etag = format!("{:032x}", crc32c::crc32c(&request.body));
         let reply = Reply::new(200).header("etag", format!("\"{etag}\""));
@@ -110,8 +110,8 @@ impl Upload {
 }
 
 fn refuse_precondition(request: &Request) -> Outcome<()> {
-    match request.header(headers::IF_GENERATION) {
-        Some(_) => Err(not_implemented("Multipart uploads take no preconditions.")),
+    match headers::if_generation(request)? {
+        Some(_) => Err(invalid("Multipart uploads take no preconditions.")),
         None => Ok(()),
     }
 }

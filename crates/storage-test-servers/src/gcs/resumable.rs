@@ -5,7 +5,7 @@ use http::Method;
 
 use super::failure::{Failure, NO_SUCH_UPLOAD, Outcome, invalid};
 use super::store::{Draft, Store, random_id};
-use super::{headers, objects, route};
+use super::{headers, json, route};
 use crate::serve::{Reply, Request};
 
 const QUANTUM: usize = 256 << 10;
@@ -23,12 +23,12 @@ impl Session {
 }
 
 pub(super) fn start(store: &mut Store, request: &Request, draft: Draft) -> Outcome {
-    if !request.body.is_empty() {
-        return Err(Failure(400, "UnexpectedContent", "A start has no body."));
-    }
     let (id, host) = (random_id(), request.header("host").unwrap_or_default());
-    let url = format!("http://{host}{}?upload_id={id}", request.path());
-    let reply = Reply::new(201)
+    let url = format!(
+        "http://{host}{}?uploadType=resumable&upload_id={id}",
+        request.path()
+    );
+    let reply = Reply::new(200)
         .header("location", url)
         .header(route::REQUEST_ID, &id);
     store.sessions.insert(id, Session::Open(draft, Vec::new()));
@@ -43,8 +43,8 @@ pub(super) fn resume(store: &mut Store, request: &Request, id: &str) -> Outcome 
         Session::Open(draft, data) => (draft, data),
     };
     if request.method == Method::DELETE {
-        *session = Session::Ended(Ok(Reply::new(410)));
-        return Ok(Reply::new(204));
+        *session = Session::Ended(Ok(Reply::new(499)));
+        return Ok(Reply::new(499));
     }
     if request.method != Method::PUT {
         return Err(Failure(405, "MethodNotAllowed", "Not for a session."));
@@ -58,9 +58,9 @@ pub(super) fn resume(store: &mut Store, request: &Request, id: &str) -> Outcome 
         Some(total) if total < data.len() => Err(invalid("More is stored than the total.")),
         Some(total) if total == data.len() => {
             let (draft, data) = (draft.clone(), std::mem::take(data));
-            let answer = headers::check_hashes(request, &data)
+            let answer = headers::check_crc(request.header("x-goog-hash"), &data)
                 .and_then(|()| store.publish(&draft, data.into()))
-                .map(|object| objects::written(&object));
+                .map(|object| json::reply(200, &json::resource(&draft.key, &object)));
             store
                 .sessions
                 .insert(id.to_owned(), Session::Ended(answer.clone()));

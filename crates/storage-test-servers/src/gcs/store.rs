@@ -66,8 +66,8 @@ impl Draft {
     pub(super) fn of(request: &Request, bucket: &str, key: &str) -> Outcome<Self> {
         let key_hash = headers::customer_key(request, headers::KEY)?;
         Ok(Self {
-            if_generation: headers::number(request, headers::IF_GENERATION)?,
-            attributes: headers::attributes(request, key_hash.is_some())?,
+            if_generation: headers::if_generation(request)?,
+            attributes: headers::attributes(request),
             key_hash,
             ..Self::plain(bucket, key)
         })
@@ -146,7 +146,7 @@ impl Store {
 }
 
 pub(super) const NO_SUCH_KEY: Failure = Failure(404, "NoSuchKey", "No such object.");
-pub(super) const PRECONDITION_FAILED: Failure =
+const PRECONDITION_FAILED: Failure =
     Failure(412, "PreconditionFailed", "A precondition did not hold.");
 
 /// Generation 0 stands for no object.

@@ -205,11 +205,26 @@ impl State {
         };
         token.uses_left -= 1;
         let reply = match request.method.as_str() {
+            "GET" if request.path().starts_with("/storage/v1/") => self.describe(),
+            "POST" if request.path().starts_with("/upload/") => {
+                let text = request.text();
+                let (_, last_part) = text.rsplit_once("\r\n\r\n").unwrap();
+                self.object = last_part.rsplit_once("\r\n--").unwrap().0.to_owned().into();
+                self.describe()
+            }
             "GET" | "HEAD" => self.read(request),
             "DELETE" => Reply::new(if cloud == Cloud::Azure { 202 } else { 204 }),
             _ => self.write(request, if cloud == Cloud::Azure { 201 } else { 200 }),
         };
         reply.header("etag", "\"1\"").header("x-goog-generation", 1)
+    }
+
+    /// The object in Google's JSON API.
+    fn describe(&self) -> Reply {
+        Reply::ok(format!(
+            r#"{{"size": "{}", "generation": "1"}}"#,
+            self.object.len()
+        ))
     }
 
     fn read(&self, request: &Request) -> Reply {
