@@ -29,10 +29,12 @@
 //!
 //! | part | trait | shipped |
 //! |---|---|---|
-//! | the loop: check, apply, publish, retry, settle | | [`Engine`] |
+//! | the loop: backoff, the deadline, resends | [`Operation`] | [`CommitLoop`] |
+//! | transactions on it: conflict checks, group commit, settling | | [`Engine`] |
 //! | what is changed, and how | [`State`], [`Action`] | [`FileSet`] |
 //! | where versions are kept | [`Publisher`] | [`Log`], [`Pointer`] |
 
+mod commit_loop;
 mod conditional;
 mod engine;
 mod envelope;
@@ -42,10 +44,14 @@ mod log;
 mod pointer;
 mod probe;
 
+pub use commit_loop::{
+    CommitLoop, Freshness, LostRace, Operation, OperationError, Preparation, Publication,
+    Resolution, Retries,
+};
 pub use engine::{
     Action, Clash, ClashKind, Commit, CommitError, CommitId, CommitStatus, Committed, Conflict,
-    Engine, Entry, Freshness, Isolation, OutOfRetries, PendingCommit, Publication, Publisher,
-    Receipt, Retries, Rival, Snapshot, State, Transaction, UnknownOutcome,
+    Engine, Entry, Isolation, OutOfRetries, PendingCommit, Publisher, Receipt, Rival, Snapshot,
+    State, Transaction, UnknownOutcome,
 };
 pub use file_set::{DataFile, DeleteFile, FileChange, FileOperation, FileSet, Table};
 pub use log::{Expired, Log, LogHead};

@@ -1,129 +1,154 @@
-//! The loop that takes one group of transactions to their outcomes.
+//! Group commit: the transactions that share one write, as an operation of the commit loop.
 
-use std::iter;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use storage_io::{Error, ErrorKind};
-use tokio::time::{Instant, sleep_until};
+use storage_io::{Error, ErrorKind, Result, async_trait};
 
-use super::plan::{self, Plan, Verdict};
+use super::Shared;
+use super::plan::{self, Verdict};
 use super::queue::{MAX_GROUP, Member, Outcome};
-use super::{Shared, settle};
+use super::settle::{Holder, holder};
 use crate::{
-    CommitError, Committed, Freshness, OutOfRetries, Publication, Publisher, State, UnknownOutcome,
+    CommitError, Committed, Entry, Freshness, LostRace, Operation, OperationError, Preparation,
+    Publication, Publisher, Resolution, Snapshot, State, UnknownOutcome,
 };
 
-pub(super) async fn run<P: Publisher>(shared: &Shared<P>, mut members: Vec<Member<P::State>>) {
-    let race = shared.retries.race;
-    // The first loss most often means only that the cached head was old.
-    let mut waits = iter::once(Duration::ZERO).chain(race.waits(shared.jitter.lock().u64(..)));
-    let mut freshness = Freshness::Cached;
-    let mut size = MAX_GROUP;
+struct GroupCommit<'a, P: Publisher> {
+    shared: &'a Shared<P>,
+    members: Vec<Member<P::State>>,
+    /// One for each member, from the last attempt.
+    verdicts: Vec<Verdict>,
+}
 
-    while !members.is_empty() {
-        let head = match shared.publisher.head(freshness).await {
-            Ok(head) => head,
-            Err(error) => {
-                let fail =
-                    |member: Member<_>| member.finish(Err(CommitError::failed(error.clone())));
-                return members.into_iter().for_each(fail);
+struct Attempt<P: Publisher> {
+    head: P::Head,
+    entry: Arc<Entry<<P::State as State>::Change>>,
+    next: Snapshot<P::State>,
+}
+
+/// Commits `members`. Those that the outcome does not decide go back to the front of the queue.
+pub(super) async fn run<P: Publisher>(shared: &Shared<P>, members: Vec<Member<P::State>>) {
+    let mut group = GroupCommit {
+        shared,
+        members,
+        verdicts: Vec::new(),
+    };
+    let mut next_size = MAX_GROUP;
+    match shared.commit_loop.run(&mut group).await {
+        Ok(landed) => group.finish_all(landed.entry.version),
+        Err(OperationError::Aborted(error)) => {
+            for member in group.members.drain(..) {
+                member.finish(Err(CommitError::failed(error.clone())));
             }
-        };
+        }
+        Err(OperationError::Failed(error)) if group.may_be_one_members_fault(&error) => {
+            next_size = group.members.len() / 2;
+            group.finish_included(|_| None);
+        }
+        Err(OperationError::Failed(error)) => {
+            group.finish_included(|_| Some(Err(CommitError::failed(error.clone()))));
+        }
+        Err(OperationError::Unknown { prepared, cause }) => group.finish_included(|member| {
+            let unknown = UnknownOutcome::new(&member.id, prepared.entry.version, &cause);
+            Some(Err(unknown.into()))
+        }),
+        // Each member was told when its own retries ran out.
+        Err(OperationError::OutOfRetries(_)) => {}
+    }
+    shared.queue.lock().put_back(group.members, next_size);
+}
+
+#[async_trait]
+impl<P: Publisher> Operation for &mut GroupCommit<'_, P> {
+    type Head = P::Head;
+    type Prepared = Attempt<P>;
+    type Error = Error;
+
+    async fn load(&mut self, freshness: Freshness) -> Result<P::Head> {
+        let head = self.shared.publisher.head(freshness).await?;
         // For a member that arrived during the read, that head would not be the latest.
         if freshness != Freshness::Latest {
-            shared.queue.lock().resize(&mut members, size);
+            self.shared.queue.lock().fill(&mut self.members);
         }
-        let Plan {
-            entry,
-            next,
-            verdicts,
-        } = plan::plan(&shared.publisher, &head, &mut members).await;
+        Ok(head)
+    }
 
-        // A verdict holds only once its head is proved: by being the latest, or by a write on it.
-        if entry.commits.is_empty() {
-            if freshness == Freshness::Latest {
-                return finish_all(members, verdicts, entry.version);
-            }
-            freshness = Freshness::Latest;
-            continue;
-        }
-        for (member, verdict) in members.iter_mut().zip(&verdicts) {
+    async fn prepare(&mut self, head: P::Head) -> Result<Preparation<Attempt<P>>> {
+        let plan = plan::plan(&self.shared.publisher, &head, &mut self.members).await;
+        for (member, verdict) in self.members.iter_mut().zip(&plan.verdicts) {
             if let Verdict::Included = verdict {
                 member.attempts += 1;
-                member.set_in_doubt(Some(entry.version));
+                member.set_in_doubt(Some(plan.entry.version));
             }
         }
-        let entry = Arc::new(entry);
-        let publication = settle::publish(shared, &head, &entry, &next).await;
-        if !matches!(publication, Publication::Landed | Publication::Unknown(_)) {
-            members.iter().for_each(|member| member.set_in_doubt(None));
-        }
+        self.verdicts = plan.verdicts;
+        let (entry, next) = (Arc::new(plan.entry), plan.next);
+        Ok(match entry.commits.is_empty() {
+            true => Preparation::Done(Attempt { head, entry, next }),
+            false => Preparation::Publish(Attempt { head, entry, next }),
+        })
+    }
 
-        freshness = Freshness::Recent;
-        match publication {
-            Publication::Landed => return finish_all(members, verdicts, entry.version),
-            Publication::Failed(error) if entry.commits.len() > 1 && blames_content(&error) => {
-                size = members.len() / 2;
-            }
-            Publication::Failed(error) => {
-                members = finish_included(members, verdicts, |_| {
-                    Some(Err(CommitError::failed(error.clone())))
-                });
-            }
-            Publication::Unknown(error) => {
-                members = finish_included(members, verdicts, |member| {
-                    Some(Err(
-                        UnknownOutcome::new(&member.id, entry.version, &error).into()
-                    ))
-                });
-            }
-            Publication::Lost(error) => {
-                tracing::debug!(version = entry.version, %error, "lost the race to commit");
-                let now = Instant::now();
-                members = finish_included(members, verdicts, |member| {
-                    let is_spent = member.attempts > race.retries || now >= member.deadline;
-                    is_spent.then(|| Err(OutOfRetries::new(member.attempts, &error).into()))
-                });
-                let wait = waits.next().max(error.retry_after()).unwrap_or_default();
-                let deadlines = members.iter().map(|member| member.deadline);
-                if let Some(deadline) = deadlines.min() {
-                    sleep_until(now + wait.min(deadline.saturating_duration_since(now))).await;
+    async fn publish(&mut self, attempt: &Attempt<P>) -> Publication {
+        let Attempt { head, entry, next } = attempt;
+        self.shared.publisher.publish(head, entry, next).await
+    }
+
+    async fn resolve(&mut self, attempt: &Attempt<P>) -> Result<Resolution> {
+        let entry = &attempt.entry;
+        Ok(match holder(&self.shared.publisher, entry.version).await? {
+            Holder::Known(won) if won.entry == entry.id => Resolution::Landed,
+            Holder::Known(_) => Resolution::Lost,
+            Holder::Nobody => Resolution::Pending,
+            Holder::Forgotten => Resolution::Unknown,
+        })
+    }
+
+    /// An attempt writes nothing but its entry.
+    async fn clean_up(self, _: Option<&Attempt<P>>) {}
+
+    fn after_lost_race(&mut self, race: &LostRace<'_>) -> Option<Duration> {
+        let time_left = |member: &Member<_>| race.time_left(member.attempts, member.started);
+        self.finish_included(|member| Some(Err(time_left(member).err()?.into())));
+        let waits = self.members.iter().map(time_left);
+        waits.map(Result::unwrap_or_default).min()
+    }
+}
+
+impl<P: Publisher> GroupCommit<'_, P> {
+    /// Whether the rest of the write might succeed without some member.
+    fn may_be_one_members_fault(&self, error: &Error) -> bool {
+        let is_included = |verdict: &&Verdict| matches!(verdict, Verdict::Included);
+        matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::InvalidConfig)
+            && self.verdicts.iter().filter(is_included).count() > 1
+    }
+
+    fn finish_all(&mut self, version: u64) {
+        for (member, verdict) in self.members.drain(..).zip(self.verdicts.drain(..)) {
+            let outcome = match verdict {
+                Verdict::Included => Ok(Committed::new(version, &member.id, false)),
+                Verdict::Repeats(version) => Ok(Committed::new(version, &member.id, true)),
+                Verdict::Refused(error) => Err(error),
+            };
+            member.finish(outcome);
+        }
+    }
+
+    /// Ends the members that were in the write and to which `outcome` gives one. The rest stay,
+    /// with no write in doubt.
+    fn finish_included(&mut self, outcome: impl Fn(&Member<P::State>) -> Option<Outcome>) {
+        let members = mem::take(&mut self.members);
+        for (member, verdict) in members.into_iter().zip(self.verdicts.drain(..)) {
+            let was_included = matches!(verdict, Verdict::Included);
+            match was_included.then(|| outcome(&member)).flatten() {
+                Some(outcome) => member.finish(outcome),
+                None => {
+                    member.set_in_doubt(None);
+                    self.members.push(member);
                 }
             }
         }
     }
-}
-
-/// Whether the failure may be the fault of one member, so that the rest should go without it.
-fn blames_content(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::InvalidConfig)
-}
-
-fn finish_all<S: State>(members: Vec<Member<S>>, verdicts: Vec<Verdict>, version: u64) {
-    for (member, verdict) in members.into_iter().zip(verdicts) {
-        let outcome = match verdict {
-            Verdict::Included => Ok(Committed::new(version, &member.id, false)),
-            Verdict::Repeats(version) => Ok(Committed::new(version, &member.id, true)),
-            Verdict::Refused(error) => Err(error),
-        };
-        member.finish(outcome);
-    }
-}
-
-/// Ends the members that were in the write and to which `outcome` gives one. Returns the rest.
-fn finish_included<S: State>(
-    members: Vec<Member<S>>,
-    verdicts: Vec<Verdict>,
-    outcome: impl Fn(&Member<S>) -> Option<Outcome>,
-) -> Vec<Member<S>> {
-    let mut rest = Vec::new();
-    for (member, verdict) in members.into_iter().zip(verdicts) {
-        let was_included = matches!(verdict, Verdict::Included);
-        match was_included.then(|| outcome(&member)).flatten() {
-            Some(outcome) => member.finish(outcome),
-            None => rest.push(member),
-        }
-    }
-    rest
 }

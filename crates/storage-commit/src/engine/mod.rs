@@ -1,4 +1,4 @@
-//! The commit loop, for any state and any publisher.
+//! Transactions and group commit on the commit loop, for any state and any publisher.
 
 mod conflict;
 mod entry;
@@ -8,7 +8,6 @@ mod outcome;
 mod plan;
 mod publisher;
 mod queue;
-mod retries;
 mod settle;
 mod state;
 mod transaction;
@@ -23,14 +22,15 @@ use futures::future::BoxFuture;
 pub use id::{CommitId, PendingCommit};
 pub use outcome::{CommitError, CommitStatus, Committed, OutOfRetries, UnknownOutcome};
 use parking_lot::Mutex;
-pub use publisher::{Freshness, Publication, Publisher};
+pub use publisher::Publisher;
 use queue::{Member, Queue};
-pub use retries::Retries;
 pub use state::{Snapshot, State};
 use storage_io::Result;
 use tokio::time::Instant;
 pub use transaction::{Action, Isolation, Transaction};
 use turn::Waited;
+
+use crate::{CommitLoop, Freshness, Retries};
 
 /// Commits transactions through a [`Publisher`]. It needs a Tokio runtime with timers.
 ///
@@ -43,25 +43,17 @@ pub struct Engine<P: Publisher>(Arc<Shared<P>>);
 
 struct Shared<P: Publisher> {
     publisher: P,
-    retries: Retries,
-    jitter: Mutex<fastrand::Rng>,
+    commit_loop: CommitLoop,
     queue: Mutex<Queue<P::State>>,
 }
 
 impl<P: Publisher> Engine<P> {
     /// An engine that commits through `publisher`.
     pub fn new(publisher: P, retries: Retries) -> Self {
-        let seeded = retries.seed.map(fastrand::Rng::with_seed);
-        // The generator's own seed comes from the clock and the thread, which processes can share.
-        let jitter = seeded.unwrap_or_else(|| {
-            use std::hash::{BuildHasher, RandomState};
-            fastrand::Rng::with_seed(RandomState::new().hash_one(0))
-        });
         Self(Arc::new(Shared {
             publisher,
-            retries,
-            jitter: Mutex::new(jitter),
-            queue: Mutex::default(),
+            commit_loop: CommitLoop::new(retries),
+            queue: Mutex::new(Queue::new()),
         }))
     }
 
@@ -94,9 +86,10 @@ impl<P: Publisher> Engine<P> {
         &self,
         transaction: Transaction<P::State>,
     ) -> Result<Committed, CommitError> {
-        let deadline = Instant::now() + self.0.retries.race.total_timeout;
+        let started = Instant::now();
+        let deadline = self.0.commit_loop.deadline(started);
         loop {
-            let queued = Member::new(transaction.clone(), deadline);
+            let queued = Member::new(transaction.clone(), started);
             let (member, ticket) = queued.map_err(CommitError::failed)?;
             let failure = match turn::submit(&self.0, member, ticket).await {
                 Waited::Finished(outcome) => return outcome,

@@ -81,7 +81,7 @@ pub struct OutOfRetries {
 }
 
 impl OutOfRetries {
-    pub(super) fn new(attempts: u64, last: &Error) -> Self {
+    pub(crate) fn new(attempts: u64, last: &Error) -> Self {
         let cause = last.clone().not_applied();
         let cause = match cause.class() {
             ErrorClass::Transient => cause,

@@ -1,36 +1,10 @@
-//! The seam between the engine and the place where versions are kept.
+//! What the engine needs of the place where versions are kept.
 
 use std::sync::Arc;
 
-use storage_io::{Error, Result, async_trait};
+use storage_io::{Result, async_trait};
 
-use crate::{CommitId, Entry, Receipt, Snapshot, State};
-
-/// How sure the engine must be of a head. The latest head will do for every case.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Freshness {
-    /// Any head that is likely to be current, best with no request.
-    Cached,
-    /// A head that was just read. After a lost race speed matters most, so checks that
-    /// [`Publisher::publish`] repeats may be left out.
-    Recent,
-    /// A head that certainly exists, and includes all that was acknowledged before the call.
-    Latest,
-}
-
-/// How one attempt to publish ended. This enum is closed.
-#[derive(Debug, Clone)]
-pub enum Publication {
-    /// The entry is durable and every reader will see it.
-    Landed,
-    /// It had no effect and never will, and another attempt may succeed.
-    Lost(Error),
-    /// It had no effect and never will, and another attempt would fail too.
-    Failed(Error),
-    /// Anything else. The engine finds out through [`Publisher::receipt`].
-    Unknown(Error),
-}
+use crate::{CommitId, Entry, Freshness, Publication, Receipt, Snapshot, State};
 
 /// Keeps one linear history of a [`State`], and lets exactly one entry follow each version.
 ///

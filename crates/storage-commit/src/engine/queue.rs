@@ -27,7 +27,7 @@ pub(super) struct Member<S: State> {
     /// How far it is known to be free of conflicts, so that a retry reads only what is new.
     pub(super) checked: Option<Position>,
     pub(super) attempts: u64,
-    pub(super) deadline: Instant,
+    pub(super) started: Instant,
     in_doubt: Arc<AtomicU64>,
     reply: oneshot::Sender<Outcome>,
     pub(super) runtime: Handle,
@@ -41,7 +41,7 @@ pub(super) struct Ticket {
 }
 
 impl<S: State> Member<S> {
-    pub(super) fn new(transaction: Transaction<S>, deadline: Instant) -> Result<(Self, Ticket)> {
+    pub(super) fn new(transaction: Transaction<S>, started: Instant) -> Result<(Self, Ticket)> {
         let read = transaction.snapshot();
         for (index, action) in transaction.actions.iter().enumerate() {
             let name = action.name();
@@ -65,7 +65,7 @@ impl<S: State> Member<S> {
             transaction,
             id,
             attempts: 0,
-            deadline,
+            started,
             in_doubt: ticket.in_doubt.clone(),
             reply: sender,
             runtime,
@@ -104,9 +104,10 @@ impl Ticket {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Queue<S: State> {
     waiting: VecDeque<Member<S>>,
+    /// The most members of the next group. It is halved until a member at fault stands alone.
+    group_size: usize,
     /// The group that has the turn.
     pub(super) running: Option<Arc<Group>>,
     /// How many groups have been stopped because their runtime went idle.
@@ -114,6 +115,15 @@ pub(super) struct Queue<S: State> {
 }
 
 impl<S: State> Queue<S> {
+    pub(super) fn new() -> Self {
+        Self {
+            waiting: VecDeque::new(),
+            group_size: MAX_GROUP,
+            running: None,
+            rescues: 0,
+        }
+    }
+
     pub(super) fn push(&mut self, member: Member<S>) {
         self.waiting.push_back(member);
     }
@@ -124,13 +134,18 @@ impl<S: State> Queue<S> {
         self.waiting.remove(self.waiting.iter().position(is_it)?)
     }
 
-    /// Drops cancelled members from `group`, and makes it as near to `size` as the queue allows.
-    pub(super) fn resize(&mut self, group: &mut Vec<Member<S>>, size: usize) {
-        group.retain(|member| !member.is_cancelled());
-        for member in group.drain(size.min(group.len())..).rev() {
+    /// Returns what is left of a group to the front, and sets the size of the next.
+    pub(super) fn put_back(&mut self, members: Vec<Member<S>>, group_size: usize) {
+        self.group_size = group_size;
+        for member in members.into_iter().rev() {
             self.waiting.push_front(member);
         }
-        while group.len() < size
+    }
+
+    /// Drops cancelled members from `group`, and adds those that are waiting and fit.
+    pub(super) fn fill(&mut self, group: &mut Vec<Member<S>>) {
+        group.retain(|member| !member.is_cancelled());
+        while group.len() < self.group_size
             && let Some(member) = self.waiting.pop_front()
         {
             if !member.is_cancelled() {

@@ -12,7 +12,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::queue::{MAX_GROUP, Member, Outcome, Ticket};
+use super::queue::{Member, Outcome, Ticket};
 use super::{Shared, group};
 use crate::{CommitError, OutOfRetries, Publisher};
 
@@ -39,7 +39,7 @@ pub(super) async fn submit<P: Publisher>(
     member: Member<P::State>,
     mut ticket: Ticket,
 ) -> Waited {
-    let deadline = member.deadline;
+    let deadline = shared.commit_loop.deadline(member.started);
     let rescues = {
         let mut queue = shared.queue.lock();
         queue.push(member);
@@ -112,7 +112,7 @@ fn start_next_group<P: Publisher>(shared: &Arc<Shared<P>>) {
         return;
     }
     let mut members = Vec::new();
-    queue.resize(&mut members, MAX_GROUP);
+    queue.fill(&mut members);
     let Some(runtime) = members.first().map(|member| member.runtime.clone()) else {
         return;
     };

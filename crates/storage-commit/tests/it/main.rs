@@ -1,5 +1,6 @@
 //! Everything that needs no server.
 
+mod commit_loop;
 mod conditions;
 mod costs;
 mod damage;

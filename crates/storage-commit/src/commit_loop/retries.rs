@@ -1,23 +1,24 @@
-//! How long the engine keeps trying.
+//! How long the commit loop keeps trying.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use storage_io::{Error, ErrorKind, Key, Properties, Result};
+use tokio::time::Instant;
 
-use crate::keys;
+use crate::{OutOfRetries, keys};
 
-/// The engine's two backoffs: `commit.retry.*` for lost races, and `commit.status-check.*` for
+/// The commit loop's two backoffs: `commit.retry.*` for lost races, and `commit.status-check.*` for
 /// writes of unknown effect.
 #[derive(Debug, Clone)]
 pub struct Retries {
-    pub(super) race: Schedule,
-    pub(super) status_check: Schedule,
+    pub(super) race: Backoff,
+    pub(super) status_check: Backoff,
     pub(super) seed: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Schedule {
+pub(super) struct Backoff {
     pub(super) retries: u64,
     pub(super) total_timeout: Duration,
     min_wait: Duration,
@@ -25,9 +26,34 @@ pub(super) struct Schedule {
     growth: f32,
 }
 
+/// An attempt that had no effect, for [`Operation::after_lost_race`](crate::Operation::after_lost_race).
+#[derive(Debug)]
+pub struct LostRace<'a> {
+    pub(super) cause: &'a Error,
+    pub(super) backoff: Backoff,
+    pub(super) attempts: u64,
+    pub(super) started: Instant,
+}
+
+impl LostRace<'_> {
+    /// The time until the deadline of a commit that began at `started`, and has been in `attempts`
+    /// attempts.
+    ///
+    /// # Errors
+    ///
+    /// Its retries or its time have run out.
+    pub fn time_left(&self, attempts: u64, started: Instant) -> Result<Duration, OutOfRetries> {
+        let left = self.backoff.total_timeout.saturating_sub(started.elapsed());
+        if attempts > self.backoff.retries || left.is_zero() {
+            return Err(OutOfRetries::new(attempts, self.cause));
+        }
+        Ok(left)
+    }
+}
+
 impl Default for Retries {
     fn default() -> Self {
-        let status_check = Schedule {
+        let status_check = Backoff {
             retries: 3,
             total_timeout: Duration::from_secs(30 * 60),
             min_wait: Duration::from_secs(1),
@@ -35,7 +61,7 @@ impl Default for Retries {
             growth: 2.0,
         };
         // Doubling would leave the unluckiest writer asleep long after the others have finished.
-        let race = Schedule {
+        let race = Backoff {
             retries: u64::MAX,
             min_wait: Duration::from_millis(100),
             growth: 1.2,
@@ -84,7 +110,7 @@ impl Retries {
     }
 }
 
-impl Schedule {
+impl Backoff {
     fn overridden(self, properties: &Properties, keys: &[Key; 4]) -> Result<Self> {
         let [count, min, max, total] = keys;
         let (min_wait, max_wait) = match (properties.duration(min)?, properties.duration(max)?) {
