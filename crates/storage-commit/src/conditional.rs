@@ -25,7 +25,7 @@ pub(crate) fn require(
 /// What the failure of a conditional write proves.
 pub(crate) fn failed_publication(error: Error) -> Publication {
     let refused = error.class() == ErrorClass::Precondition;
-    // After a resend, the handle's verdict assumes that the object was not deleted meanwhile.
+    // After a resend, the handle's answer assumes that the object was not deleted meanwhile.
     // Expiry breaks that assumption, so only the history can tell.
     if error.effect() == Effect::Unknown || refused && error.attempts() > 1 {
         Publication::Unknown(error)

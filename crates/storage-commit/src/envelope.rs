@@ -35,26 +35,26 @@ struct Header {
 }
 
 impl Envelope {
-    pub(crate) fn seal<T: Serialize + DeserializeOwned>(&self, document: &T) -> Result<Bytes> {
+    pub(crate) fn encode<T: Serialize + DeserializeOwned>(&self, document: &T) -> Result<Bytes> {
         let body = json(document)?;
-        let mut sealed = json(&Header {
+        let mut encoded = json(&Header {
             format: self.format,
             kind: self.kind.to_owned(),
             state: self.state.to_owned(),
             crc32c: crc32c::crc32c(&body),
         })?;
-        sealed.push(b'\n');
-        self.check_size((sealed.len() + body.len() + 1) as u64)?;
+        encoded.push(b'\n');
+        self.check_size((encoded.len() + body.len() + 1) as u64)?;
         check_readable::<T>(&body)?;
-        sealed.extend(body);
-        sealed.push(b'\n');
-        Ok(sealed.into())
+        encoded.extend(body);
+        encoded.push(b'\n');
+        Ok(encoded.into())
     }
 
-    pub(crate) fn open<T: DeserializeOwned>(&self, sealed: &[u8]) -> Result<T> {
+    pub(crate) fn decode<T: DeserializeOwned>(&self, encoded: &[u8]) -> Result<T> {
         let damaged = |why: &str| corrupt(format!("the {} is damaged: {why}", self.kind));
         let unparsable = |why: serde_json::Error| damaged("it does not parse").with_source(why);
-        let mut lines = sealed.splitn(2, |&byte| byte == b'\n');
+        let mut lines = encoded.splitn(2, |&byte| byte == b'\n');
         let (header, rest) = (lines.next().unwrap_or(&[]), lines.next().unwrap_or(&[]));
 
         let AnyHeader { format } = serde_json::from_slice(header).map_err(unparsable)?;
@@ -107,7 +107,7 @@ impl Envelope {
             }
         }
         match fetched {
-            Ok((sealed, version)) => Ok(Some((self.open(&sealed).map_err(located)?, version))),
+            Ok((encoded, version)) => Ok(Some((self.decode(&encoded).map_err(located)?, version))),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }

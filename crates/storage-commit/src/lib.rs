@@ -23,7 +23,7 @@
 //! ```
 //!
 //! A commit ends as [`Committed`], or as one of the cases of [`CommitError`]. Only
-//! [`CommitError::Unknown`] leaves a doubt, which [`Engine::settle`] removes.
+//! [`CommitError::Unknown`] may or may not have landed, and [`Engine::settle`] tells which.
 //!
 //! The parts can be used apart:
 //!

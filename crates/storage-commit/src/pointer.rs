@@ -69,13 +69,13 @@ impl<S: State> Document<S> {
         }
     }
 
-    /// Seals it, with receipts in place of the oldest entries if it is too large otherwise.
-    fn seal(&mut self) -> Result<Bytes> {
+    /// Encodes it, with receipts in place of the oldest entries if it is too large otherwise.
+    fn encode(&mut self) -> Result<Bytes> {
         const HEADER_ROOM: u64 = 1024;
         let envelope = Pointer::<S>::ENVELOPE;
-        match envelope.seal(self) {
+        match envelope.encode(self) {
             Err(error) if error.kind() == ErrorKind::TooLarge && self.entries.len() > 1 => {}
-            sealed => return sealed,
+            encoded => return encoded,
         }
         let receipts: Vec<_> = self.entries.iter().map(|entry| entry.receipt()).collect();
         let mut size = HEADER_ROOM + json(&(&self.state, &self.receipts, &receipts))?.len() as u64;
@@ -90,7 +90,7 @@ impl<S: State> Document<S> {
         }
         self.entries.drain(..dropped);
         self.receipts.extend(receipts.into_iter().take(dropped));
-        envelope.seal(self)
+        envelope.encode(self)
     }
 }
 
@@ -258,21 +258,21 @@ impl<S: State> Publisher for Pointer<S> {
         next: &Snapshot<S>,
     ) -> Publication {
         let mut document = Document::after(head, entry, next);
-        let prepared = document.seal().and_then(|sealed| {
+        let prepared = document.encode().and_then(|encoded| {
             let condition = match head.snapshot.version() {
                 0 => Condition::IfAbsent,
                 _ => swap(head.object_version.clone())?,
             };
-            Ok((sealed, condition))
+            Ok((encoded, condition))
         });
-        let (sealed, condition) = match prepared {
+        let (encoded, condition) = match prepared {
             Ok(prepared) => prepared,
             Err(error) => return Publication::Failed(error.at(&self.at)),
         };
         if let Err(error) = self.prove_conditions().await {
             return not_published(error);
         }
-        let write = self.storage.write(&self.at, sealed);
+        let write = self.storage.write(&self.at, encoded);
         match write.condition(condition).await {
             Ok(written) => {
                 self.remember(&PointerHead {

@@ -1,17 +1,17 @@
 //! Transactions and group commit on the commit loop, for any state and any publisher.
 
+mod commit_status;
 mod conflict;
 mod entry;
-mod group;
+mod group_commit;
+mod group_task;
 mod id;
 mod outcome;
 mod plan;
 mod publisher;
 mod queue;
-mod settle;
 mod state;
 mod transaction;
-mod turn;
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use std::sync::Arc;
 pub use conflict::{Clash, ClashKind, Conflict, Rival};
 pub use entry::{Commit, Entry, Receipt};
 use futures::future::BoxFuture;
+use group_task::WaitResult;
 pub use id::{CommitId, PendingCommit};
 pub use outcome::{CommitError, CommitStatus, Committed, OutOfRetries, UnknownOutcome};
 use parking_lot::Mutex;
@@ -28,7 +29,6 @@ pub use state::{Snapshot, State};
 use storage_io::Result;
 use tokio::time::Instant;
 pub use transaction::{Action, Isolation, Transaction};
-use turn::Waited;
 
 use crate::{CommitLoop, Freshness, Retries};
 
@@ -90,15 +90,17 @@ impl<P: Publisher> Engine<P> {
         let deadline = self.0.commit_loop.deadline(started);
         loop {
             let queued = Member::new(transaction.clone(), started);
-            let (member, ticket) = queued.map_err(CommitError::failed)?;
-            let failure = match turn::submit(&self.0, member, ticket).await {
-                Waited::Finished(outcome) => return outcome,
-                Waited::Rescued(failure) if Instant::now() >= deadline => return Err(failure),
-                Waited::Rescued(failure) => failure,
+            let (member, waiter) = queued.map_err(CommitError::failed)?;
+            let failure = match group_task::submit(&self.0, member, waiter).await {
+                WaitResult::Finished(outcome) => return outcome,
+                WaitResult::Interrupted(failure) if Instant::now() >= deadline => {
+                    return Err(failure);
+                }
+                WaitResult::Interrupted(failure) => failure,
             };
             // Its write was cut off. Only once that can no longer land may it be sent again.
-            if let CommitError::Unknown(doubt) = &failure {
-                match self.settle_boxed(&doubt.pending).await {
+            if let CommitError::Unknown(unknown) = &failure {
+                match self.settle_boxed(&unknown.pending).await {
                     Ok(CommitStatus::Committed(committed)) => return Ok(committed),
                     Ok(CommitStatus::NotApplied) => {}
                     Ok(CommitStatus::Unknown) | Err(_) => return Err(failure),
@@ -107,7 +109,7 @@ impl<P: Publisher> Engine<P> {
         }
     }
 
-    /// Boxed, because settling commits in turn.
+    /// Boxed, because `settle` calls `commit`.
     fn settle_boxed<'a>(
         &'a self,
         pending: &'a PendingCommit,

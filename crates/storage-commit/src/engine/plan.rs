@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What becomes of a member if the head that it was planned on holds.
-pub(super) enum Verdict {
+pub(super) enum Decision {
     Included,
     /// Its key was committed at this version.
     Repeats(u64),
@@ -23,7 +23,7 @@ pub(super) struct Plan<S: State> {
     pub(super) entry: Entry<S::Change>,
     pub(super) next: Snapshot<S>,
     /// One for each member, in order.
-    pub(super) verdicts: Vec<Verdict>,
+    pub(super) decisions: Vec<Decision>,
 }
 
 type Change<P> = <<P as Publisher>::State as State>::Change;
@@ -40,14 +40,19 @@ pub(super) async fn plan<P: Publisher>(
         entry: Entry::after(head.as_ref()),
         state: head.as_ref().shared_state(),
     };
-    let mut verdicts = Vec::with_capacity(members.len());
+    let mut decisions = Vec::with_capacity(members.len());
     for member in members {
-        verdicts.push(planner.admit(member).await.unwrap_or_else(Verdict::Refused));
+        decisions.push(
+            planner
+                .admit(member)
+                .await
+                .unwrap_or_else(Decision::Refused),
+        );
     }
     Plan {
         next: Snapshot::new(planner.entry.version, planner.entry.id, planner.state),
         entry: planner.entry,
-        verdicts,
+        decisions,
     }
 }
 
@@ -62,20 +67,20 @@ struct Planner<'a, P: Publisher> {
 }
 
 impl<P: Publisher> Planner<'_, P> {
-    async fn admit(&mut self, member: &mut Member<P::State>) -> Result<Verdict, CommitError> {
+    async fn admit(&mut self, member: &mut Member<P::State>) -> Result<Decision, CommitError> {
         if member.transaction.key.is_some() {
             let found = self.publisher.find(self.head, &member.id).await;
             let in_group = self.entry.holds(&member.id).then_some(self.entry.version);
             if let Some(version) = found.map_err(CommitError::failed)?.or(in_group) {
-                return Ok(Verdict::Repeats(version));
+                return Ok(Decision::Repeats(version));
             }
         }
         self.check_history(member).await?;
         let transaction = &member.transaction;
         if transaction.read.is_some() {
-            isolated(|| check(transaction, self.entry.commits.iter()))??;
+            catch_panic(|| check(transaction, self.entry.commits.iter()))??;
         }
-        match isolated(|| apply(transaction, &self.state))? {
+        match catch_panic(|| apply(transaction, &self.state))? {
             Ok((state, changes)) => {
                 self.state = Arc::new(state);
                 self.entry.commits.push(Commit {
@@ -83,10 +88,10 @@ impl<P: Publisher> Planner<'_, P> {
                     id: member.id.clone(),
                     changes,
                 });
-                Ok(Verdict::Included)
+                Ok(Decision::Included)
             }
             Err(mut conflict) => {
-                conflict.against = self.blame(transaction, conflict.clash.subject()).await;
+                conflict.against = self.find_rival(transaction, conflict.clash.subject()).await;
                 Err(conflict.into())
             }
         }
@@ -110,7 +115,7 @@ impl<P: Publisher> Planner<'_, P> {
                 return Err(conflict(transaction, 0, None, clash).into());
             }
             if self.leads_to_head(position) {
-                isolated(|| check(transaction, self.commits_after(version)))??;
+                catch_panic(|| check(transaction, self.commits_after(version)))??;
                 let head = self.head.as_ref();
                 member.checked = Some((head.version(), head.entry_id()));
                 return Ok(());
@@ -148,7 +153,11 @@ impl<P: Publisher> Planner<'_, P> {
     }
 
     /// The last commit since the read version that touched `subject`.
-    async fn blame(&mut self, transaction: &Transaction<P::State>, subject: &str) -> Option<Rival> {
+    async fn find_rival(
+        &mut self,
+        transaction: &Transaction<P::State>,
+        subject: &str,
+    ) -> Option<Rival> {
         let read = transaction.read.as_ref().unwrap_or(self.head.as_ref());
         let after = read.version();
         if let Err(error) = self.fetch(after).await {
@@ -193,7 +202,7 @@ fn apply<S: State>(
 }
 
 /// Runs a member's own code, so that its panic fails no other member.
-fn isolated<T>(work: impl FnOnce() -> T) -> Result<T, CommitError> {
+fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, CommitError> {
     catch_unwind(AssertUnwindSafe(work))
         .map_err(|_| CommitError::failed(Error::new(ErrorKind::Unknown, "an action panicked")))
 }

@@ -1,4 +1,4 @@
-//! Transactions that wait for their turn, so that one write is in flight at a time.
+//! Transactions that wait for the next group commit, so that one write is in flight at a time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::turn::Group;
+use super::group_task::GroupTask;
 use crate::{CommitError, CommitId, Committed, State, Transaction, UnknownOutcome};
 
 /// The most transactions that share a write.
@@ -34,14 +34,14 @@ pub(super) struct Member<S: State> {
 }
 
 /// The caller's end of a [`Member`].
-pub(super) struct Ticket {
+pub(super) struct Waiter {
     id: CommitId,
     in_doubt: Arc<AtomicU64>,
     reply: oneshot::Receiver<Outcome>,
 }
 
 impl<S: State> Member<S> {
-    pub(super) fn new(transaction: Transaction<S>, started: Instant) -> Result<(Self, Ticket)> {
+    pub(super) fn new(transaction: Transaction<S>, started: Instant) -> Result<(Self, Waiter)> {
         let read = transaction.snapshot();
         for (index, action) in transaction.actions.iter().enumerate() {
             let name = action.name();
@@ -55,7 +55,7 @@ impl<S: State> Member<S> {
         let runtime = Handle::try_current()
             .map_err(|_| Error::new(ErrorKind::InvalidConfig, "a commit needs a Tokio runtime"))?;
         let (sender, receiver) = oneshot::channel();
-        let ticket = Ticket {
+        let waiter = Waiter {
             id: id.clone(),
             in_doubt: Arc::default(),
             reply: receiver,
@@ -66,14 +66,14 @@ impl<S: State> Member<S> {
             id,
             attempts: 0,
             started,
-            in_doubt: ticket.in_doubt.clone(),
+            in_doubt: waiter.in_doubt.clone(),
             reply: sender,
             runtime,
         };
-        Ok((member, ticket))
+        Ok((member, waiter))
     }
 
-    /// Records the version at which it may land, for a caller whose group dies without a word.
+    /// Records the version at which it may land, for a caller whose group dies with no reply.
     pub(super) fn set_in_doubt(&self, version: Option<u64>) {
         self.in_doubt.store(version.unwrap_or(0), Ordering::SeqCst);
     }
@@ -88,13 +88,13 @@ impl<S: State> Member<S> {
     }
 }
 
-impl Ticket {
-    /// The outcome, or `None` if its group ended without a word. It may be cancelled and called again.
+impl Waiter {
+    /// The outcome, or `None` if its group ended with no reply. It may be cancelled and called again.
     pub(super) async fn outcome(&mut self) -> Option<Outcome> {
         (&mut self.reply).await.ok()
     }
 
-    /// What can be said of a member whose group ended without a word, for the reason `why`.
+    /// What can be said of a member whose group ended with no reply, for the reason `why`.
     pub(super) fn abandoned(&self, why: &str) -> CommitError {
         let cause = Error::new(ErrorKind::Unknown, why);
         match self.in_doubt.load(Ordering::SeqCst) {
@@ -108,10 +108,10 @@ pub(super) struct Queue<S: State> {
     waiting: VecDeque<Member<S>>,
     /// The most members of the next group. It is halved until a member at fault stands alone.
     group_size: usize,
-    /// The group that has the turn.
-    pub(super) running: Option<Arc<Group>>,
+    /// The group that is being committed.
+    pub(super) running: Option<Arc<GroupTask>>,
     /// How many groups have been stopped because their runtime went idle.
-    pub(super) rescues: u64,
+    pub(super) interruptions: u64,
 }
 
 impl<S: State> Queue<S> {
@@ -120,7 +120,7 @@ impl<S: State> Queue<S> {
             waiting: VecDeque::new(),
             group_size: MAX_GROUP,
             running: None,
-            rescues: 0,
+            interruptions: 0,
         }
     }
 
@@ -128,9 +128,9 @@ impl<S: State> Queue<S> {
         self.waiting.push_back(member);
     }
 
-    /// Takes out the member of `ticket`, if it is still waiting for its turn.
-    pub(super) fn withdraw(&mut self, ticket: &Ticket) -> Option<Member<S>> {
-        let is_it = |member: &Member<S>| Arc::ptr_eq(&member.in_doubt, &ticket.in_doubt);
+    /// Takes out the member of `waiter`, if it is still in the queue.
+    pub(super) fn withdraw(&mut self, waiter: &Waiter) -> Option<Member<S>> {
+        let is_it = |member: &Member<S>| Arc::ptr_eq(&member.in_doubt, &waiter.in_doubt);
         self.waiting.remove(self.waiting.iter().position(is_it)?)
     }
 

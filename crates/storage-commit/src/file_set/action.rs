@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use storage_io::{Error, ErrorKind, Location};
 
-use super::matrix::Reliance;
+use super::conflict_rules::Preconditions;
 use crate::{
     Action, Clash, ClashKind, DataFile, DeleteFile, FileChange, FileOperation, FileSet, Isolation,
     Snapshot,
@@ -16,7 +16,7 @@ pub(super) struct Edit {
     pub(super) added: Vec<DataFile>,
     pub(super) deletes: Vec<DeleteFile>,
     /// Its `files` are the targets of a row delete, and what any other action removes.
-    pub(super) reliance: Reliance,
+    pub(super) preconditions: Preconditions,
 }
 
 impl Action<FileSet> for Edit {
@@ -33,7 +33,7 @@ impl Action<FileSet> for Edit {
     }
 
     fn validate(&self, read: Option<&Snapshot<FileSet>>) -> storage_io::Result<()> {
-        if self.reliance.on_their_rows {
+        if self.preconditions.on_their_rows {
             require_snapshot(read)?;
         }
         let mut seen = HashSet::new();
@@ -47,7 +47,7 @@ impl Action<FileSet> for Edit {
         for file in &self.added {
             check_length("partition", file.partition())?;
             if self.operation == FileOperation::Overwrite
-                && !self.reliance.overwritten.contains(file.partition())
+                && !self.preconditions.overwritten.contains(file.partition())
             {
                 let path = file.path();
                 return Err(invalid(format!(
@@ -62,7 +62,7 @@ impl Action<FileSet> for Edit {
             )));
         }
         if self.operation == FileOperation::Rewrite
-            && self.reliance.files.is_empty()
+            && self.preconditions.files.is_empty()
             && !self.added.is_empty()
         {
             return Err(invalid(
@@ -73,14 +73,14 @@ impl Action<FileSet> for Edit {
     }
 
     fn check(&self, landed: &FileChange, isolation: Isolation) -> Result<(), Clash> {
-        self.reliance.check(landed, isolation)
+        self.preconditions.check(landed, isolation)
     }
 
     fn plan(&self, head: &FileSet) -> Result<Option<FileChange>, Clash> {
         let mut change = FileChange::new(self.operation);
         change.added.clone_from(&self.added);
         change.deletes.clone_from(&self.deletes);
-        for path in &self.reliance.files {
+        for path in &self.preconditions.files {
             let file = head.live(path)?;
             if self.operation == FileOperation::DeleteRows {
                 change.target_partitions.insert(file.partition.clone());
@@ -88,7 +88,7 @@ impl Action<FileSet> for Edit {
                 change.removed.push(file.clone());
             }
         }
-        for partition in &self.reliance.overwritten {
+        for partition in &self.preconditions.overwritten {
             change.removed.extend(head.files_in(partition).cloned());
         }
         Ok(Some(change))
@@ -96,7 +96,7 @@ impl Action<FileSet> for Edit {
 }
 
 /// Declares something that was read but is not written.
-pub(super) struct Read(pub(super) Reliance);
+pub(super) struct Read(pub(super) Preconditions);
 
 impl Action<FileSet> for Read {
     fn name(&self) -> &str {

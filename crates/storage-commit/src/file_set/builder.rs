@@ -1,15 +1,15 @@
 //! Building transactions on a file set. Each method is one row of the conflict matrix.
 
 use super::action::{Edit, ExpectProperty, Read, SetProperty};
+use super::conflict_rules::Preconditions;
 use super::file::{Names, names};
-use super::matrix::Reliance;
 use crate::{DataFile, DeleteFile, FileOperation, FileSet, Transaction};
 
 /// Removing a path that is not live, or adding one that is, is always a conflict.
 impl Transaction<FileSet> {
     /// Adds files of new rows. Nothing else conflicts with this.
     pub fn append(self, files: impl IntoIterator<Item: Into<DataFile>>) -> Self {
-        self.edit(FileOperation::Append, files, Reliance::default())
+        self.edit(FileOperation::Append, files, Preconditions::default())
     }
 
     /// Makes `files` all that `partitions` hold.
@@ -22,12 +22,12 @@ impl Transaction<FileSet> {
         files: impl IntoIterator<Item: Into<DataFile>>,
     ) -> Self {
         let partitions = names(partitions);
-        let reliance = Reliance {
+        let preconditions = Preconditions {
             read: partitions.clone(),
             overwritten: partitions,
-            ..Reliance::default()
+            ..Preconditions::default()
         };
-        self.edit(FileOperation::Overwrite, files, reliance)
+        self.edit(FileOperation::Overwrite, files, preconditions)
     }
 
     /// Replaces the files `inputs` by `outputs`, whose rows differ: a copy-on-write update. It
@@ -37,29 +37,29 @@ impl Transaction<FileSet> {
         inputs: impl IntoIterator<Item: AsRef<str>>,
         outputs: impl IntoIterator<Item: Into<DataFile>>,
     ) -> Self {
-        let reliance = self.updating(names(inputs));
-        self.edit(FileOperation::Replace, outputs, reliance)
+        let preconditions = self.updating(names(inputs));
+        self.edit(FileOperation::Replace, outputs, preconditions)
     }
 
     /// Adds delete files. It counts as having read the partitions of their targets.
     pub fn delete_rows(self, deletes: impl IntoIterator<Item = DeleteFile>) -> Self {
         let deletes: Vec<_> = deletes.into_iter().collect();
-        let reliance = self.updating(names(deletes.iter().flat_map(DeleteFile::targets)));
+        let preconditions = self.updating(names(deletes.iter().flat_map(DeleteFile::targets)));
         self.action(Edit {
             operation: FileOperation::DeleteRows,
             added: Vec::new(),
             deletes,
-            reliance,
+            preconditions,
         })
     }
 
     /// Removes data files, whatever rows they hold.
     pub fn delete_files(self, paths: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let reliance = Reliance {
+        let preconditions = Preconditions {
             files: names(paths),
-            ..Reliance::default()
+            ..Preconditions::default()
         };
-        self.edit(FileOperation::DeleteFiles, None::<DataFile>, reliance)
+        self.edit(FileOperation::DeleteFiles, None::<DataFile>, preconditions)
     }
 
     /// Replaces the files `inputs` by `outputs`, which hold the same rows less those that the
@@ -93,17 +93,17 @@ impl Transaction<FileSet> {
 
     /// Under serializable isolation, conflicts with data that is added to `partitions`.
     pub fn read_partitions(self, partitions: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        self.action(Read(Reliance {
+        self.action(Read(Preconditions {
             read: names(partitions),
-            ..Reliance::default()
+            ..Preconditions::default()
         }))
     }
 
     /// Under serializable isolation, conflicts with data that is added anywhere.
     pub fn read_all_partitions(self) -> Self {
-        self.action(Read(Reliance {
+        self.action(Read(Preconditions {
             read_all: true,
-            ..Reliance::default()
+            ..Preconditions::default()
         }))
     }
 
@@ -113,10 +113,10 @@ impl Transaction<FileSet> {
         self.action(Read(on_rows_of(names(paths))))
     }
 
-    fn updating(&self, files: Names) -> Reliance {
+    fn updating(&self, files: Names) -> Preconditions {
         let find = |path| self.snapshot()?.state().file(path);
         let found = files.iter().map(|path| find(path));
-        Reliance {
+        Preconditions {
             read: found.flatten().map(|file| file.partition.clone()).collect(),
             ..on_rows_of(files.clone())
         }
@@ -126,21 +126,21 @@ impl Transaction<FileSet> {
         self,
         operation: FileOperation,
         added: impl IntoIterator<Item: Into<DataFile>>,
-        reliance: Reliance,
+        preconditions: Preconditions,
     ) -> Self {
         self.action(Edit {
             operation,
             added: added.into_iter().map(Into::into).collect(),
             deletes: Vec::new(),
-            reliance,
+            preconditions,
         })
     }
 }
 
-fn on_rows_of(files: Names) -> Reliance {
-    Reliance {
+fn on_rows_of(files: Names) -> Preconditions {
+    Preconditions {
         files,
         on_their_rows: true,
-        ..Reliance::default()
+        ..Preconditions::default()
     }
 }

@@ -3,9 +3,9 @@
 mod action;
 mod builder;
 mod change;
+mod conflict_rules;
 mod file;
-mod matrix;
-mod stored;
+mod serialize;
 
 use std::fmt;
 use std::sync::Arc;

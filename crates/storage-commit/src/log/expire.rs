@@ -6,8 +6,8 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use storage_io::{Capability, Condition, Error, ErrorClass, ErrorKind, Location, Result};
 
-use super::draft::{Draft, receipt_lines};
-use super::manifest::Manifest;
+use super::checkpoint_builder::{CheckpointBuilder, receipt_lines};
+use super::checkpoint_manifest::Manifest;
 use super::store::Store;
 use super::{Inner, Log, LogHead, layout};
 use crate::State;
@@ -56,7 +56,7 @@ impl<S: State> Log<S> {
                 Err(error) => return Err(error),
             }
         }
-        log.sweep().await
+        log.delete_expired().await
     }
 }
 
@@ -67,19 +67,19 @@ impl<S: State> Inner<S> {
         let entry = snapshot.entry_id().ok_or_else(|| self.expired(version))?;
         let (lines, commits) = receipt_lines(&self.receipts_through(head, version).await?)?;
         let base_weight = snapshot.state().weight();
-        let mut draft = Draft::new(version);
+        let mut builder = CheckpointBuilder::new(version);
         let manifest = Manifest {
             version,
             entry,
             base_weight,
-            base: draft.add_base(&snapshot, base_weight).await?,
+            base: builder.add_base(&snapshot, base_weight).await?,
             changes: Vec::new(),
             receipts: match commits {
                 0 => Vec::new(),
-                _ => vec![draft.add(lines, commits)?],
+                _ => vec![builder.add(lines, commits)?],
             },
         };
-        draft.write(&self.store, &manifest).await?;
+        builder.write(&self.store, &manifest).await?;
         Ok(manifest)
     }
 
@@ -100,13 +100,13 @@ impl<S: State> Inner<S> {
                 Some((_, version)) => swap(version)?,
                 None => Condition::IfAbsent,
             };
-            let sealed = Store::<S>::BOUNDARY.seal(manifest)?;
+            let encoded = Store::<S>::BOUNDARY.encode(manifest)?;
             let at = &store.layout().boundary;
-            let write = store.storage.write(at, sealed.clone());
+            let write = store.storage.write(at, encoded.clone());
             match write.condition(condition).await {
                 Ok(_) => {
                     store
-                        .check_manifest_has_log(at, &sealed, manifest.version)
+                        .check_manifest_has_log(at, &encoded, manifest.version)
                         .await?;
                     store.note_boundary(manifest.version);
                     return Ok(());
@@ -121,7 +121,7 @@ impl<S: State> Inner<S> {
     }
 
     /// Deletes what lies behind the boundary, also what stalled writers have put there since.
-    async fn sweep(&self) -> Result<Expired> {
+    async fn delete_expired(&self) -> Result<Expired> {
         let (storage, places) = (&self.store.storage, self.store.layout());
         let boundary = self.store.known_boundary();
         let mut deleted = 0;
@@ -142,10 +142,10 @@ impl<S: State> Inner<S> {
         }
 
         let rows = storage.list(places.shard(last_shard)).await?;
-        let mut doomed: Vec<_> = rows.into_iter().map(|row| row.location).collect();
-        doomed.retain(|at| layout::listed_version(at).is_some_and(|version| version < boundary));
-        doomed.extend(self.unused_checkpoints(boundary).await?);
-        deleted += storage.delete_many(doomed).await?.deleted;
+        let mut expired: Vec<_> = rows.into_iter().map(|row| row.location).collect();
+        expired.retain(|at| layout::listed_version(at).is_some_and(|version| version < boundary));
+        expired.extend(self.unused_checkpoints(boundary).await?);
+        deleted += storage.delete_many(expired).await?.deleted;
         Ok(Expired { boundary, deleted })
     }
 

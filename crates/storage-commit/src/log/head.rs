@@ -35,8 +35,8 @@ impl<S: State> LogHead<S> {
         self.snapshot.version()
     }
 
-    /// Whether a boundary that was read after all its entries vouches for them.
-    pub(super) fn is_vouched_for(&self, boundary: u64) -> bool {
+    /// Whether a boundary that was read after all its entries shows that none replaced an expired one.
+    pub(super) fn is_valid_at(&self, boundary: u64) -> bool {
         boundary <= self.confirmed.saturating_add(1) && boundary <= self.version()
     }
 

@@ -25,7 +25,7 @@ impl<S: State> Store<S> {
 
     /// Checks the root, reads the boundary, and gives the highest version that is listed, or else
     /// `version`. One listing does all three while neither object has changed.
-    pub(super) async fn look_past(&self, version: u64) -> Result<u64> {
+    pub(super) async fn check_after(&self, version: u64) -> Result<u64> {
         let layout = self.layout();
         if layout.id.is_none() {
             let looked = future::try_join(self.last_listed(version), self.boundary());

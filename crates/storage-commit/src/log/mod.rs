@@ -1,34 +1,34 @@
 //! The version log: one create-only object for each version, with checkpoints and expiry.
 
-mod catch_up;
-mod checkpoint;
-mod draft;
+mod checkpoint_builder;
+mod checkpoint_manifest;
+mod checkpoint_merge;
+mod checkpoint_read;
+mod checkpoint_trigger;
+mod checkpoint_write;
 mod expire;
+mod find_head;
 mod head;
 mod history;
-mod layers;
+mod id_window;
 mod layout;
 mod listing;
-mod manifest;
 mod publish;
-mod receipts;
-mod restore;
 mod root;
-mod schedule;
 mod store;
 mod time_travel;
-mod verify;
+mod verify_entry;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use catch_up::Known;
+use checkpoint_trigger::Checkpointer;
 pub use expire::Expired;
+use find_head::HeadCache;
 pub use head::LogHead;
+use id_window::SharedIdWindow;
 use parking_lot::Mutex;
-use receipts::SharedReceipts;
-use schedule::Checkpointer;
 use storage_io::{
     Capability, Error, ErrorKind, IntoLocation, Key, Location, Properties, Result, Storage,
 };
@@ -50,8 +50,8 @@ struct Inner<S: State> {
     /// Whether the store has been seen to refuse a create-only write.
     is_proved: AtomicBool,
     id_window: u64,
-    known: Mutex<Known<S>>,
-    receipts: SharedReceipts,
+    heads: Mutex<HeadCache<S>>,
+    receipts: SharedIdWindow,
     checkpointer: Checkpointer,
 }
 
@@ -73,8 +73,8 @@ impl<S: State> Log<S> {
             store: Store::new(storage, &table)?,
             is_proved: AtomicBool::new(false),
             id_window: count(&properties, &keys::ID_WINDOW, 10_000)?,
-            known: Mutex::new(Known::new()),
-            receipts: SharedReceipts::default(),
+            heads: Mutex::new(HeadCache::new()),
+            receipts: SharedIdWindow::default(),
             checkpointer: Checkpointer::new(interval),
         };
         log.reload().await?;
@@ -88,7 +88,7 @@ impl<S: State> Log<S> {
 
     /// Makes sure that the latest version has a checkpoint. Commits do this in the background.
     pub async fn checkpoint(&self) -> Result<()> {
-        let _turn = self.0.checkpointer.turn().lock_owned().await;
+        let _guard = self.0.checkpointer.mutex().lock_owned().await;
         for _ in 0..MAX_RESTARTS {
             let head = self.0.latest().await?;
             if self.0.write_checkpoint(&head, 1).await? {
@@ -102,7 +102,7 @@ impl<S: State> Log<S> {
     /// Waits for a checkpoint that this runtime is writing in the background. Exiting without
     /// this loses no commit; a later writer makes up for the checkpoint.
     pub async fn flush(&self) {
-        drop(self.0.checkpointer.turn().lock_owned().await);
+        drop(self.0.checkpointer.mutex().lock_owned().await);
     }
 }
 

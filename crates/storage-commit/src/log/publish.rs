@@ -17,7 +17,7 @@ impl<S: State> Publisher for Log<S> {
     type Head = LogHead<S>;
 
     fn current(&self) -> Snapshot<S> {
-        self.0.known.lock().confirmed.snapshot.clone()
+        self.0.heads.lock().confirmed.snapshot.clone()
     }
 
     async fn head(&self, freshness: Freshness) -> Result<Self::Head> {
@@ -55,21 +55,21 @@ impl<S: State> Publisher for Log<S> {
         next: &Snapshot<S>,
     ) -> Publication {
         let (log, store) = (&self.0, &self.0.store);
-        let sealed = match Store::<S>::ENTRY.seal(entry) {
-            Ok(sealed) => sealed,
+        let encoded = match Store::<S>::ENTRY.encode(entry) {
+            Ok(encoded) => encoded,
             Err(error) => return Publication::Failed(error.at(self.location())),
         };
         if let Err(error) = log.prepare(entry.version).await {
             return not_published(error);
         }
         let at = store.layout().entry(entry.version);
-        if let Err(error) = store.storage.write(&at, sealed).if_absent().await {
+        if let Err(error) = store.storage.write(&at, encoded).if_absent().await {
             return failed_publication(error);
         }
         let mut head = head.clone();
         head.push(entry.clone(), next.clone());
         if let Err(refusal) = log.verify(&head, entry).await {
-            if !log.is_stray(entry, &refusal).await.unwrap_or(false) {
+            if !log.is_orphan(entry, &refusal).await.unwrap_or(false) {
                 return Publication::Unknown(refusal);
             }
             if let Err(error) = store.storage.delete(&at).await {
@@ -84,7 +84,7 @@ impl<S: State> Publisher for Log<S> {
             let why = format!("it was written behind the boundary at version {boundary}");
             return Publication::Unknown(Error::new(ErrorKind::Unsettled, why).at(&at));
         }
-        log.known.lock().confirm(&mut head);
+        log.heads.lock().confirm(&mut head);
         log.checkpoint_if_due(entry.version).await;
         Publication::Landed
     }

@@ -9,8 +9,8 @@ use futures::{TryStreamExt, future};
 use serde::{Deserialize, Serialize};
 use storage_io::{Capability, ErrorClass, ErrorKind, Location, Result, Version, WriteId};
 
+use super::checkpoint_manifest::Manifest;
 use super::layout::Layout;
-use super::manifest::Manifest;
 use super::store::Store;
 use crate::State;
 use crate::conditional::deleted;
@@ -29,7 +29,7 @@ impl<S: State> Store<S> {
         ..Self::CHECKPOINT
     };
 
-    /// Whether the folder has a log. Once it has, this store keeps to that one.
+    /// Whether the folder has a log. Once it has, this store is bound to that one.
     pub(super) async fn find_log(&self) -> Result<bool> {
         if self.is_found() || self.find_root().await? {
             return Ok(true);
@@ -69,11 +69,11 @@ impl<S: State> Store<S> {
 
     async fn find_root(&self) -> Result<bool> {
         let found = Self::ROOT.read(&self.storage, &self.format_1.root).await?;
-        Ok(found.is_some_and(|(root, version)| self.keep_to(&root, version)))
+        Ok(found.is_some_and(|(root, version)| self.bind_to(&root, version)))
     }
 
-    /// Takes the log of `root` for this store's, unless it has one. Gives whether that is this one.
-    fn keep_to(&self, root: &Root, version: Option<Version>) -> bool {
+    /// Binds this store to the log of `root`, unless it is bound. Gives whether it is bound to that log.
+    fn bind_to(&self, root: &Root, version: Option<Version>) -> bool {
         let layout = || Layout::new(&self.format_1.table, Some(root.id));
         let is_ours = self.found.get_or_init(layout).id == Some(root.id);
         if is_ours {
@@ -102,11 +102,11 @@ impl<S: State> Store<S> {
             );
             match self
                 .storage
-                .write(at, Self::ROOT.seal(&root)?)
+                .write(at, Self::ROOT.encode(&root)?)
                 .if_absent()
                 .await
             {
-                Ok(written) => _ = self.keep_to(&root, written.version),
+                Ok(written) => _ = self.bind_to(&root, written.version),
                 Err(_) if self.find_root().await? => {}
                 Err(error) => return Err(error),
             }
@@ -115,9 +115,9 @@ impl<S: State> Store<S> {
             return Ok(());
         };
         // Readers of format 1 would take the folder for empty. The copy makes them ask for an upgrade.
-        let copy = self.create(&self.format_1.boundary, Self::ROOT.seal(&Root { id })?);
+        let copy = self.create(&self.format_1.boundary, Self::ROOT.encode(&Root { id })?);
         // With a boundary from the start, one read shows both that the log is there and what expired.
-        let nothing_expired = Self::BOUNDARY.seal(&None::<Manifest>)?;
+        let nothing_expired = Self::BOUNDARY.encode(&None::<Manifest>)?;
         let boundary = self.create(&self.layout().boundary, nothing_expired);
         let (_, version) = future::try_join(copy, boundary).await?;
         self.seen.lock().boundary = version;
@@ -125,8 +125,8 @@ impl<S: State> Store<S> {
     }
 
     /// Gives the object's version, if this call made it.
-    async fn create(&self, at: &Location, sealed: Bytes) -> Result<Option<Version>> {
-        match self.storage.write(at, sealed).if_absent().await {
+    async fn create(&self, at: &Location, encoded: Bytes) -> Result<Option<Version>> {
+        match self.storage.write(at, encoded).if_absent().await {
             Ok(written) => Ok(written.version),
             Err(error) if error.class() == ErrorClass::Precondition => Ok(None),
             Err(_) if self.storage.exists(at).await? => Ok(None),
@@ -138,7 +138,7 @@ impl<S: State> Store<S> {
     pub(super) async fn check_root(&self) -> Result<()> {
         let layout = self.layout();
         let is_ours = match Self::ROOT.read(&self.storage, &layout.root).await? {
-            Some((root, version)) => self.keep_to(&root, version),
+            Some((root, version)) => self.bind_to(&root, version),
             None => layout.id.is_none(),
         };
         match is_ours {
@@ -147,19 +147,19 @@ impl<S: State> Store<S> {
         }
     }
 
-    /// Follows the write of `sealed`, a manifest of `version`. In format 1, one that lands after
+    /// Follows the write of `encoded`, a manifest of `version`. In format 1, one that lands after
     /// the log was deleted would pass for a log, so it is taken back.
     pub(super) async fn check_manifest_has_log(
         &self,
         at: &Location,
-        sealed: &Bytes,
+        encoded: &Bytes,
         version: u64,
     ) -> Result<()> {
         // An expiry that deleted the entries would have replaced the manifest first.
         let is_left_over = self.layout().id.is_none()
             && !self.storage.exists(self.layout().entry(version)).await?
             && self.last_listed(version).await? == version
-            && self.storage.read(at).await? == *sealed;
+            && self.storage.read(at).await? == *encoded;
         if !is_left_over {
             return Ok(());
         }

@@ -12,8 +12,8 @@ use storage_io::{
     Capabilities, Capability, Error, ErrorKind, Location, Operation, Result, Storage, Version,
 };
 
+use super::checkpoint_manifest::{Manifest, Section};
 use super::layout::{self, CheckpointName, Layout};
-use super::manifest::{Manifest, Section};
 use crate::conditional::deleted;
 use crate::envelope::{Envelope, corrupt};
 use crate::probe::Probe;
@@ -226,7 +226,7 @@ impl<S: State> Store<S> {
             .await?;
         let lines = tail.split_inclusive(|&byte| byte == b'\n');
         let length: usize = lines.rev().take(2).map(<[u8]>::len).sum();
-        let opened = Self::CHECKPOINT.open::<Manifest>(&tail[tail.len() - length..]);
+        let opened = Self::CHECKPOINT.decode::<Manifest>(&tail[tail.len() - length..]);
         match opened.map_err(|error| error.at(&at))? {
             manifest if manifest.version == name.version => Ok(manifest),
             _ => Err(corrupt("the checkpoint holds another version").at(&at)),

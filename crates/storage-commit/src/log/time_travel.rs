@@ -40,7 +40,7 @@ impl<S: State> Inner<S> {
                 return Ok(snapshot);
             }
         }
-        Err(self.outrun())
+        Err(self.expired_too_fast())
     }
 
     /// A snapshot at or shortly before `version`. `None` if expiry got in the way.

@@ -1,4 +1,4 @@
-//! Running one group at a time, and taking the turn from a runtime that has gone idle.
+//! Running one group at a time, and taking over from a runtime that has gone idle.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::queue::{Member, Outcome, Ticket};
-use super::{Shared, group};
+use super::queue::{Member, Outcome, Waiter};
+use super::{Shared, group_commit};
 use crate::{CommitError, OutOfRetries, Publisher};
 
 /// How long a runtime may leave a task unrun before it counts as idle.
@@ -21,51 +21,51 @@ const IDLE_AFTER: Duration = Duration::from_secs(1);
 
 /// The work of one group. It is kept outside its task, since a task on an idle runtime can be
 /// neither run nor dropped.
-pub(super) struct Group {
+pub(super) struct GroupTask {
     runtime: Handle,
     work: Mutex<Option<BoxFuture<'static, ()>>>,
 }
 
 /// How a member's wait ended.
-pub(super) enum Waited {
+pub(super) enum WaitResult {
     Finished(Outcome),
     /// Its group was stopped on an idle runtime. This is all that is known of it.
-    Rescued(CommitError),
+    Interrupted(CommitError),
 }
 
 /// Queues `member`, and waits for its outcome.
 pub(super) async fn submit<P: Publisher>(
     shared: &Arc<Shared<P>>,
     member: Member<P::State>,
-    mut ticket: Ticket,
-) -> Waited {
+    mut waiter: Waiter,
+) -> WaitResult {
     let deadline = shared.commit_loop.deadline(member.started);
-    let rescues = {
+    let interruptions = {
         let mut queue = shared.queue.lock();
         queue.push(member);
-        queue.rescues
+        queue.interruptions
     };
     start_next_group(shared);
     let mut ping = None;
     loop {
-        match timeout(IDLE_AFTER, ticket.outcome()).await {
-            Ok(Some(outcome)) => return Waited::Finished(outcome),
-            Ok(None) if shared.queue.lock().rescues != rescues => {
+        match timeout(IDLE_AFTER, waiter.outcome()).await {
+            Ok(Some(outcome)) => return WaitResult::Finished(outcome),
+            Ok(None) if shared.queue.lock().interruptions != interruptions => {
                 let why = "the runtime that was committing it went idle";
-                return Waited::Rescued(ticket.abandoned(why));
+                return WaitResult::Interrupted(waiter.abandoned(why));
             }
             Ok(None) => {
                 let why = "the task that was committing it panicked, or its runtime shut down";
-                return Waited::Finished(Err(ticket.abandoned(why)));
+                return WaitResult::Finished(Err(waiter.abandoned(why)));
             }
             Err(_) => {
                 let is_overdue = Instant::now() >= deadline;
-                if is_overdue && let Some(member) = shared.queue.lock().withdraw(&ticket) {
+                if is_overdue && let Some(member) = shared.queue.lock().withdraw(&waiter) {
                     let why = "an earlier write of this process did not end in time";
                     let cause = Error::new(ErrorKind::Timeout, why);
-                    return Waited::Finished(
-                        Err(OutOfRetries::new(member.attempts, &cause).into()),
-                    );
+                    return WaitResult::Finished(Err(
+                        OutOfRetries::new(member.attempts, &cause).into()
+                    ));
                 }
                 ping = stop_if_idle(shared, ping, is_overdue);
             }
@@ -74,7 +74,7 @@ pub(super) async fn submit<P: Publisher>(
 }
 
 /// An empty task on a group's runtime, which shows whether anything drives that.
-type Ping = (Arc<Group>, JoinHandle<()>);
+type Ping = (Arc<GroupTask>, JoinHandle<()>);
 
 /// Stops the running group if it has left the `last` ping unanswered, and else sends a new one.
 ///
@@ -96,7 +96,7 @@ fn stop_if_idle<P: Publisher>(
         let work = group.work.try_lock().and_then(|mut work| work.take());
         if work.is_some() {
             tracing::warn!("a commit was left on an idle runtime; its group goes on elsewhere");
-            shared.queue.lock().rescues += 1;
+            shared.queue.lock().interruptions += 1;
         }
         return None;
     }
@@ -116,12 +116,12 @@ fn start_next_group<P: Publisher>(shared: &Arc<Shared<P>>) {
     let Some(runtime) = members.first().map(|member| member.runtime.clone()) else {
         return;
     };
-    let turn = Turn(shared.clone());
+    let guard = StartNextOnDrop(shared.clone());
     let work = async move {
-        group::run(&turn.0, members).await;
-        drop(turn);
+        group_commit::run(&guard.0, members).await;
+        drop(guard);
     };
-    let group = Arc::new(Group {
+    let group = Arc::new(GroupTask {
         runtime: runtime.clone(),
         work: Mutex::new(Some(Box::pin(work))),
     });
@@ -132,7 +132,7 @@ fn start_next_group<P: Publisher>(shared: &Arc<Shared<P>>) {
 }
 
 /// A task's hold on a group's work, which ends with the task.
-struct Driver(Arc<Group>);
+struct Driver(Arc<GroupTask>);
 
 impl Driver {
     fn poll(&self, cx: &mut std::task::Context<'_>) -> Poll<()> {
@@ -149,10 +149,10 @@ impl Drop for Driver {
     }
 }
 
-/// Passes the turn on, however the group's work ends.
-struct Turn<P: Publisher>(Arc<Shared<P>>);
+/// Starts the next group, however this one's work ends.
+struct StartNextOnDrop<P: Publisher>(Arc<Shared<P>>);
 
-impl<P: Publisher> Drop for Turn<P> {
+impl<P: Publisher> Drop for StartNextOnDrop<P> {
     fn drop(&mut self) {
         self.0.queue.lock().running = None;
         start_next_group(&self.0);

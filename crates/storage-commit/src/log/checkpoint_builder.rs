@@ -4,20 +4,20 @@ use bytes::Bytes;
 use serde::Serialize;
 use storage_io::{Error, ErrorKind, Payload, Result};
 
+use super::checkpoint_manifest::{MAX_SECTION, Manifest, Section};
 use super::compute;
 use super::layout::CheckpointName;
-use super::manifest::{MAX_SECTION, Manifest, Section};
 use super::store::Store;
 use crate::envelope::{json, readable_json};
 use crate::{Receipt, Snapshot, State};
 
 /// Sections in the order in which they are stored. The manifest follows them.
-pub(super) struct Draft {
+pub(super) struct CheckpointBuilder {
     pub(super) name: CheckpointName,
     pub(super) sections: Vec<(Section, Bytes)>,
 }
 
-impl Draft {
+impl CheckpointBuilder {
     pub(super) fn new(version: u64) -> Self {
         Self {
             name: CheckpointName::new(version),
@@ -74,7 +74,7 @@ impl Draft {
     ) -> Result<()> {
         let sections = self.sections.iter().map(|(_, bytes)| bytes.clone());
         let payload: Payload = sections
-            .chain([Store::<S>::CHECKPOINT.seal(manifest)?])
+            .chain([Store::<S>::CHECKPOINT.encode(manifest)?])
             .collect();
         let at = store.layout().checkpoint(self.name);
         store.storage.write(at, payload).await.map(drop)

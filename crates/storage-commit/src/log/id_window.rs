@@ -1,4 +1,4 @@
-//! Remembering which commits landed, for longer than their entries are kept.
+//! The ids of the latest commits, for idempotency keys and settling. They outlive their entries.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -8,15 +8,15 @@ use storage_io::Result;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
+use super::checkpoint_read::lines;
 use super::head::RECENT_ENTRIES;
-use super::restore::lines;
 use super::{Inner, LogHead, MAX_RESTARTS};
 use crate::{CommitId, Entry, Receipt, State};
 
 /// The receipts of the latest confirmed versions. It is loaded when first needed, so that opening
 /// a table does not pay for it.
 #[derive(Default)]
-struct Receipts {
+struct IdWindow {
     /// The last version that is covered.
     through: u64,
     in_order: VecDeque<Receipt>,
@@ -24,7 +24,7 @@ struct Receipts {
     commits: u64,
 }
 
-impl Receipts {
+impl IdWindow {
     fn push(&mut self, receipt: Receipt, window: u64) {
         self.through = receipt.version;
         self.commits += receipt.commits.len() as u64;
@@ -47,16 +47,16 @@ impl Receipts {
 
 /// The receipts, behind a lock that is held while they load, so that they load once.
 #[derive(Default)]
-pub(super) struct SharedReceipts(parking_lot::Mutex<Arc<Mutex<Option<Receipts>>>>);
+pub(super) struct SharedIdWindow(parking_lot::Mutex<Arc<Mutex<Option<IdWindow>>>>);
 
-impl SharedReceipts {
+impl SharedIdWindow {
     /// The holder may be on a runtime that has gone idle. After this long, they are loaded anew.
-    const PATIENCE: Duration = Duration::from_secs(10);
+    const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
-    async fn lock(&self) -> OwnedMutexGuard<Option<Receipts>> {
+    async fn lock(&self) -> OwnedMutexGuard<Option<IdWindow>> {
         loop {
             let receipts = self.0.lock().clone();
-            if let Ok(held) = timeout(Self::PATIENCE, receipts.clone().lock_owned()).await {
+            if let Ok(held) = timeout(Self::LOCK_TIMEOUT, receipts.clone().lock_owned()).await {
                 return held;
             }
             let mut shared = self.0.lock();
@@ -114,7 +114,7 @@ impl<S: State> Inner<S> {
     async fn with_receipts<T>(
         &self,
         head: &LogHead<S>,
-        look: impl FnOnce(&Receipts, &[Arc<Entry<S::Change>>]) -> T,
+        look: impl FnOnce(&IdWindow, &[Arc<Entry<S::Change>>]) -> T,
     ) -> Result<T> {
         let mut loaded = self.receipts.lock().await;
         loaded.take_if(|receipts| head.confirmed.saturating_sub(receipts.through) > RECENT_ENTRIES);
@@ -138,12 +138,12 @@ impl<S: State> Inner<S> {
             }
             return Ok(look(receipts, &missing[split..]));
         }
-        Err(self.outrun())
+        Err(self.expired_too_fast())
     }
 
-    async fn load_receipts(&self) -> Result<Receipts> {
+    async fn load_receipts(&self) -> Result<IdWindow> {
         self.with_latest_checkpoint(|manifest| async {
-            let mut receipts = Receipts::default();
+            let mut receipts = IdWindow::default();
             if let Some(manifest) = manifest {
                 for receipt in lines(&self.store.sections(manifest.receipts).await?) {
                     receipts.push(receipt?, self.id_window);

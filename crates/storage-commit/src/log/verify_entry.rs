@@ -13,7 +13,7 @@ impl<S: State> Inner<S> {
     /// past `head` do not follow it. The known boundary is then one that was read after both.
     pub(super) async fn verify(&self, head: &LogHead<S>, entry: &Entry<S::Change>) -> Result<()> {
         let version = head.version();
-        let looked = future::try_join(self.store.look_past(version), self.check_parent(entry));
+        let looked = future::try_join(self.store.check_after(version), self.check_parent(entry));
         let (listed, ()) = looked.await?;
         if listed > version && self.store.known_boundary() <= version {
             let mut head = head.clone();
@@ -46,7 +46,11 @@ impl<S: State> Inner<S> {
     }
 
     /// Whether `entry`, which was refused with `refusal`, was certainly never part of the log.
-    pub(super) async fn is_stray(&self, entry: &Entry<S::Change>, refusal: &Error) -> Result<bool> {
+    pub(super) async fn is_orphan(
+        &self,
+        entry: &Entry<S::Change>,
+        refusal: &Error,
+    ) -> Result<bool> {
         let (store, version) = (&self.store, entry.version);
         let id_at = async |version| Ok::<_, Error>(store.entry(version).await?.map(|e| e.id));
         match refusal.kind() {

@@ -1,4 +1,4 @@
-//! Turning a checkpoint back into a state.
+//! Reading a checkpoint back into a state.
 
 use std::future::Future;
 
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use storage_io::{Error, ErrorKind, Result};
 
-use super::manifest::{Manifest, total_length};
+use super::checkpoint_manifest::{Manifest, total_length};
 use super::{Inner, MAX_RESTARTS, compute};
 use crate::envelope::corrupt;
 use crate::{Snapshot, State};
@@ -43,7 +43,7 @@ impl<S: State> Inner<S> {
             }
             manifest = later;
         }
-        Err(self.outrun())
+        Err(self.expired_too_fast())
     }
 }
 

@@ -1,11 +1,11 @@
-//! The conflict matrix, as what each action relies on.
+//! The conflict matrix, as the preconditions of each action.
 
 use super::file::Names;
 use crate::{Clash, ClashKind, FileChange, FileOperation, Isolation};
 
 /// What must not have happened since the read version.
 #[derive(Default)]
-pub(super) struct Reliance {
+pub(super) struct Preconditions {
     /// Data files that must not be removed.
     pub(super) files: Names,
     /// Whether no rows may be deleted from those files either.
@@ -18,7 +18,7 @@ pub(super) struct Reliance {
     pub(super) read_all: bool,
 }
 
-impl Reliance {
+impl Preconditions {
     pub(super) fn check(&self, landed: &FileChange, isolation: Isolation) -> Result<(), Clash> {
         self.check_files(landed)?;
         self.check_overwritten(landed)?;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use storage_io::{Error, ErrorKind, Result, async_trait};
 
 use super::Shared;
-use super::plan::{self, Verdict};
+use super::commit_status::{Winner, winner_of};
+use super::plan::{self, Decision};
 use super::queue::{MAX_GROUP, Member, Outcome};
-use super::settle::{Holder, holder};
 use crate::{
     CommitError, Committed, Entry, Freshness, LostRace, Operation, OperationError, Preparation,
     Publication, Publisher, Resolution, Snapshot, State, UnknownOutcome,
@@ -19,7 +19,7 @@ struct GroupCommit<'a, P: Publisher> {
     shared: &'a Shared<P>,
     members: Vec<Member<P::State>>,
     /// One for each member, from the last attempt.
-    verdicts: Vec<Verdict>,
+    decisions: Vec<Decision>,
 }
 
 struct Attempt<P: Publisher> {
@@ -33,7 +33,7 @@ pub(super) async fn run<P: Publisher>(shared: &Shared<P>, members: Vec<Member<P:
     let mut group = GroupCommit {
         shared,
         members,
-        verdicts: Vec::new(),
+        decisions: Vec::new(),
     };
     let mut next_size = MAX_GROUP;
     match shared.commit_loop.run(&mut group).await {
@@ -77,13 +77,13 @@ impl<P: Publisher> Operation for &mut GroupCommit<'_, P> {
 
     async fn prepare(&mut self, head: P::Head) -> Result<Preparation<Attempt<P>>> {
         let plan = plan::plan(&self.shared.publisher, &head, &mut self.members).await;
-        for (member, verdict) in self.members.iter_mut().zip(&plan.verdicts) {
-            if let Verdict::Included = verdict {
+        for (member, decision) in self.members.iter_mut().zip(&plan.decisions) {
+            if let Decision::Included = decision {
                 member.attempts += 1;
                 member.set_in_doubt(Some(plan.entry.version));
             }
         }
-        self.verdicts = plan.verdicts;
+        self.decisions = plan.decisions;
         let (entry, next) = (Arc::new(plan.entry), plan.next);
         Ok(match entry.commits.is_empty() {
             true => Preparation::Done(Attempt { head, entry, next }),
@@ -98,12 +98,14 @@ impl<P: Publisher> Operation for &mut GroupCommit<'_, P> {
 
     async fn resolve(&mut self, attempt: &Attempt<P>) -> Result<Resolution> {
         let entry = &attempt.entry;
-        Ok(match holder(&self.shared.publisher, entry.version).await? {
-            Holder::Known(won) if won.entry == entry.id => Resolution::Landed,
-            Holder::Known(_) => Resolution::Lost,
-            Holder::Nobody => Resolution::Pending,
-            Holder::Forgotten => Resolution::Unknown,
-        })
+        Ok(
+            match winner_of(&self.shared.publisher, entry.version).await? {
+                Winner::Known(won) if won.entry == entry.id => Resolution::Landed,
+                Winner::Known(_) => Resolution::Lost,
+                Winner::Nobody => Resolution::Pending,
+                Winner::Forgotten => Resolution::Unknown,
+            },
+        )
     }
 
     /// An attempt writes nothing but its entry.
@@ -120,17 +122,17 @@ impl<P: Publisher> Operation for &mut GroupCommit<'_, P> {
 impl<P: Publisher> GroupCommit<'_, P> {
     /// Whether the rest of the write might succeed without some member.
     fn may_be_one_members_fault(&self, error: &Error) -> bool {
-        let is_included = |verdict: &&Verdict| matches!(verdict, Verdict::Included);
+        let is_included = |decision: &&Decision| matches!(decision, Decision::Included);
         matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::InvalidConfig)
-            && self.verdicts.iter().filter(is_included).count() > 1
+            && self.decisions.iter().filter(is_included).count() > 1
     }
 
     fn finish_all(&mut self, version: u64) {
-        for (member, verdict) in self.members.drain(..).zip(self.verdicts.drain(..)) {
-            let outcome = match verdict {
-                Verdict::Included => Ok(Committed::new(version, &member.id, false)),
-                Verdict::Repeats(version) => Ok(Committed::new(version, &member.id, true)),
-                Verdict::Refused(error) => Err(error),
+        for (member, decision) in self.members.drain(..).zip(self.decisions.drain(..)) {
+            let outcome = match decision {
+                Decision::Included => Ok(Committed::new(version, &member.id, false)),
+                Decision::Repeats(version) => Ok(Committed::new(version, &member.id, true)),
+                Decision::Refused(error) => Err(error),
             };
             member.finish(outcome);
         }
@@ -140,8 +142,8 @@ impl<P: Publisher> GroupCommit<'_, P> {
     /// with no write in doubt.
     fn finish_included(&mut self, outcome: impl Fn(&Member<P::State>) -> Option<Outcome>) {
         let members = mem::take(&mut self.members);
-        for (member, verdict) in members.into_iter().zip(self.verdicts.drain(..)) {
-            let was_included = matches!(verdict, Verdict::Included);
+        for (member, decision) in members.into_iter().zip(self.decisions.drain(..)) {
+            let was_included = matches!(decision, Decision::Included);
             match was_included.then(|| outcome(&member)).flatten() {
                 Some(outcome) => member.finish(outcome),
                 None => {

@@ -1,4 +1,4 @@
-//! Finding out what became of a write of unknown effect.
+//! Finding out what became of a commit: `find`, `status` and `settle`.
 
 use storage_io::{Error, ErrorKind, Result};
 
@@ -7,20 +7,20 @@ use crate::{
     Transaction,
 };
 
-/// Who has a version.
-pub(super) enum Holder {
+/// Who won a version.
+pub(super) enum Winner {
     Nobody,
     Known(Receipt),
     Forgotten,
 }
 
-pub(super) async fn holder<P: Publisher>(publisher: &P, version: u64) -> Result<Holder> {
+pub(super) async fn winner_of<P: Publisher>(publisher: &P, version: u64) -> Result<Winner> {
     let head = publisher.head(Freshness::Latest).await?;
     if version > head.as_ref().version() {
-        return Ok(Holder::Nobody);
+        return Ok(Winner::Nobody);
     }
     let receipt = publisher.receipt(&head, version).await?;
-    Ok(receipt.map_or(Holder::Forgotten, Holder::Known))
+    Ok(receipt.map_or(Winner::Forgotten, Winner::Known))
 }
 
 impl<P: Publisher> Engine<P> {
@@ -35,16 +35,16 @@ impl<P: Publisher> Engine<P> {
     /// [`Unknown`](CommitStatus::Unknown) for as long as the commit could still land.
     pub async fn status(&self, pending: &PendingCommit) -> Result<CommitStatus> {
         let PendingCommit { id, version } = pending;
-        let otherwise = match holder(self.publisher(), *version).await? {
-            Holder::Known(won) if won.commits.contains(id) => {
+        let otherwise = match winner_of(self.publisher(), *version).await? {
+            Winner::Known(won) if won.commits.contains(id) => {
                 return Ok(CommitStatus::Committed(Committed::new(*version, id, false)));
             }
-            Holder::Known(_) => CommitStatus::NotApplied,
-            Holder::Forgotten => CommitStatus::Unknown,
-            Holder::Nobody if *version - 1 <= self.current().version() => {
+            Winner::Known(_) => CommitStatus::NotApplied,
+            Winner::Forgotten => CommitStatus::Unknown,
+            Winner::Nobody if *version - 1 <= self.current().version() => {
                 return Ok(CommitStatus::Unknown);
             }
-            Holder::Nobody => {
+            Winner::Nobody => {
                 let why = format!("{pending} was not sent to this table, which ends before it");
                 return Err(Error::new(ErrorKind::InvalidConfig, why));
             }

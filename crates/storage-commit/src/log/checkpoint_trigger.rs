@@ -10,24 +10,24 @@ use tokio::runtime::{Handle, Id};
 use tokio::time::timeout;
 
 use super::Inner;
-use super::checkpoint::OwnSections;
+use super::checkpoint_write::SectionCache;
 use crate::State;
 
-/// How many versions past its turn a checkpoint is left to the writer whose turn it was.
+/// For this many versions, a checkpoint is left to the writer whose commit made it due.
 const GRACE: u64 = 4;
 
 /// The longest that a commit waits for an overdue checkpoint.
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
-type Turn = tokio::sync::Mutex<()>;
+type Lock = tokio::sync::Mutex<()>;
 
 pub(super) struct Checkpointer {
     interval: u64,
     /// The latest version that is known to have a checkpoint, or at which one was tried.
     last: AtomicU64,
     has_committed: AtomicBool,
-    turns: Mutex<HashMap<Option<Id>, Weak<Turn>>>,
-    pub(super) own: Mutex<OwnSections>,
+    locks: Mutex<HashMap<Option<Id>, Weak<Lock>>>,
+    pub(super) sections: Mutex<SectionCache>,
 }
 
 impl Checkpointer {
@@ -36,8 +36,8 @@ impl Checkpointer {
             interval,
             last: AtomicU64::new(0),
             has_committed: AtomicBool::new(false),
-            turns: Mutex::default(),
-            own: Mutex::default(),
+            locks: Mutex::default(),
+            sections: Mutex::default(),
         }
     }
 
@@ -51,16 +51,16 @@ impl Checkpointer {
 
     /// The lock that is held while a checkpoint is written. It only saves work, so each runtime has
     /// its own: one that has gone idle in the middle of a checkpoint holds up no other.
-    pub(super) fn turn(&self) -> Arc<Turn> {
+    pub(super) fn mutex(&self) -> Arc<Lock> {
         let runtime = Handle::try_current().ok().map(|runtime| runtime.id());
-        let mut turns = self.turns.lock();
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = turns
+        let mut locks = self.locks.lock();
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let lock = locks
             .get(&runtime)
             .and_then(Weak::upgrade)
             .unwrap_or_default();
-        turns.insert(runtime, Arc::downgrade(&turn));
-        turn
+        locks.insert(runtime, Arc::downgrade(&lock));
+        lock
     }
 }
 
@@ -75,20 +75,20 @@ impl<S: State> Inner<S> {
         if !is_overdue && !version.is_multiple_of(interval) {
             return;
         }
-        let Ok(turn) = checkpointer.turn().try_lock_owned() else {
+        let Ok(guard) = checkpointer.mutex().try_lock_owned() else {
             return;
         };
         let log = self.clone();
         let task = tokio::spawn(async move {
-            let _turn = turn;
+            let _guard = guard;
             let mut min_gap = if is_overdue { interval } else { 1 };
             loop {
-                let head = log.known.lock().confirmed.clone();
+                let head = log.heads.lock().confirmed.clone();
                 if let Err(error) = log.write_checkpoint(&head, min_gap).await {
                     tracing::warn!(%error, "could not write a checkpoint");
                     return log.checkpointer.note(head.version());
                 }
-                let reached = log.known.lock().confirmed.version();
+                let reached = log.heads.lock().confirmed.version();
                 if reached - head.version() < interval {
                     return;
                 }

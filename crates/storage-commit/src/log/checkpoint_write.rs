@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use storage_io::{Capability, Condition, ErrorClass, Result};
 
-use super::draft::{Draft, receipt_lines, to_lines};
+use super::checkpoint_builder::{CheckpointBuilder, receipt_lines, to_lines};
+use super::checkpoint_manifest::{Manifest, Section, total_length};
 use super::head::BROKEN_LINK;
-use super::manifest::{Manifest, Section, total_length};
 use super::store::{Store, Versioned};
-use super::{Inner, LogHead, layers};
+use super::{Inner, LogHead, checkpoint_merge};
 use crate::State;
 use crate::conditional::swap;
 
 /// The sections of changes and receipts that this process wrote, so that it can merge them
 /// without reading them back.
-pub(super) type OwnSections = BTreeMap<Section, Bytes>;
+pub(super) type SectionCache = BTreeMap<Section, Bytes>;
 
 impl<S: State> Inner<S> {
     /// Checkpoints `head`, unless it is fewer than `min_gap` versions past the latest checkpoint.
@@ -37,15 +37,15 @@ impl<S: State> Inner<S> {
             return Err(self.store.bad_entry(after + 1, BROKEN_LINK));
         }
 
-        let mut draft = Draft::new(head.version());
+        let mut builder = CheckpointBuilder::new(head.version());
         let new_changes = to_lines(entries.iter().flat_map(|entry| entry.changes()))?;
         let (new_bytes, weight) = (new_changes.len() as u64, head.snapshot.state().weight());
         let (base, base_weight, changes) = match &previous {
-            Some(previous) if !layers::needs_base(previous, new_bytes, weight) => {
+            Some(previous) if !checkpoint_merge::needs_base(previous, new_bytes, weight) => {
                 let mut changes = previous.changes.clone();
                 if new_bytes > 0 {
-                    let merged = changes.split_off(layers::kept(&changes, new_bytes));
-                    changes.push(self.merge(&mut draft, &merged, new_changes, 0).await?);
+                    let merged = changes.split_off(checkpoint_merge::kept(&changes, new_bytes));
+                    changes.push(self.merge(&mut builder, &merged, new_changes, 0).await?);
                 }
                 (previous.base, previous.base_weight, changes)
             }
@@ -53,7 +53,7 @@ impl<S: State> Inner<S> {
                 let earlier = total_length(previous.iter().flat_map(Manifest::state_sections));
                 let size_hint = earlier.saturating_add(new_bytes);
                 (
-                    draft.add_base(&head.snapshot, size_hint).await?,
+                    builder.add_base(&head.snapshot, size_hint).await?,
                     weight,
                     Vec::new(),
                 )
@@ -65,10 +65,10 @@ impl<S: State> Inner<S> {
         let mut receipts = previous
             .map(|manifest| manifest.receipts)
             .unwrap_or_default();
-        let kept = layers::kept_receipts(&receipts, lines.len() as u64, self.id_window);
+        let kept = checkpoint_merge::kept_receipts(&receipts, lines.len() as u64, self.id_window);
         let merged = receipts.split_off(kept);
-        receipts.push(self.merge(&mut draft, &merged, lines, commits).await?);
-        layers::trim_receipts(&mut receipts, self.id_window);
+        receipts.push(self.merge(&mut builder, &merged, lines, commits).await?);
+        checkpoint_merge::trim_receipts(&mut receipts, self.id_window);
 
         let manifest = Manifest {
             version: head.version(),
@@ -78,17 +78,17 @@ impl<S: State> Inner<S> {
             changes,
             receipts,
         };
-        draft.write(&self.store, &manifest).await?;
+        builder.write(&self.store, &manifest).await?;
         if !self.publish_checkpoint(&manifest, published).await? {
-            let unused = self.store.layout().checkpoint(draft.name);
+            let unused = self.store.layout().checkpoint(builder.name);
             if let Err(error) = self.store.storage.delete(unused).await {
                 tracing::debug!(%error, "left an unused checkpoint for expiry to delete");
             }
             return Ok(false);
         }
-        let mut own = self.checkpointer.own.lock();
-        own.extend(draft.sections);
-        own.retain(|section, _| {
+        let mut cache = self.checkpointer.sections.lock();
+        cache.extend(builder.sections);
+        cache.retain(|section, _| {
             manifest.changes.contains(section) || manifest.receipts.contains(section)
         });
         Ok(true)
@@ -97,14 +97,14 @@ impl<S: State> Inner<S> {
     /// Adds one section that holds `older` and then `lines`.
     async fn merge(
         &self,
-        draft: &mut Draft,
+        builder: &mut CheckpointBuilder,
         older: &[Section],
         lines: Vec<u8>,
         mut commits: u64,
     ) -> Result<Section> {
         let mut bytes = Vec::new();
         for section in older {
-            let kept = self.checkpointer.own.lock().get(section).cloned();
+            let kept = self.checkpointer.sections.lock().get(section).cloned();
             match kept {
                 Some(kept) => bytes.extend_from_slice(&kept),
                 None => bytes.extend_from_slice(&self.store.section(*section).await?),
@@ -112,7 +112,7 @@ impl<S: State> Inner<S> {
             commits = commits.saturating_add(section.commits);
         }
         bytes.extend(lines);
-        draft.add(bytes, commits)
+        builder.add(bytes, commits)
     }
 
     /// Makes `manifest` the latest checkpoint, unless that is no longer `replaced`.
@@ -129,13 +129,13 @@ impl<S: State> Inner<S> {
             Some((_, version)) if self.store.can(Capability::CompareAndSwap) => swap(version)?,
             Some(_) => Condition::None,
         };
-        let sealed = Store::<S>::CHECKPOINT.seal(manifest)?;
+        let encoded = Store::<S>::CHECKPOINT.encode(manifest)?;
         let (store, at) = (&self.store, &self.store.layout().latest_checkpoint);
-        let write = store.storage.write(at, sealed.clone());
+        let write = store.storage.write(at, encoded.clone());
         match write.condition(condition).await {
             Ok(_) => {
                 store
-                    .check_manifest_has_log(at, &sealed, manifest.version)
+                    .check_manifest_has_log(at, &encoded, manifest.version)
                     .await?;
                 self.checkpointer.note(manifest.version);
                 Ok(true)

@@ -6,7 +6,7 @@ use futures::future;
 use storage_io::{Error, ErrorKind, Result};
 use tokio::time::Instant;
 
-use super::manifest::total_length;
+use super::checkpoint_manifest::total_length;
 use super::store::PARALLEL_READS;
 use super::{Inner, LogHead, MAX_RESTARTS};
 use crate::{Snapshot, State};
@@ -22,19 +22,19 @@ const LONG_WALK: u64 = 60;
 const BYTES_PER_ENTRY: u64 = 16 << 10;
 
 /// The heads that this process has seen.
-pub(super) struct Known<S: State> {
+pub(super) struct HeadCache<S: State> {
     /// The newest that certainly exists.
     pub(super) confirmed: LogHead<S>,
     /// The newest of all.
-    tip: LogHead<S>,
+    newest: LogHead<S>,
     confirmed_at: Instant,
 }
 
-impl<S: State> Known<S> {
+impl<S: State> HeadCache<S> {
     pub(super) fn new() -> Self {
         Self {
             confirmed: LogHead::at(Snapshot::default()),
-            tip: LogHead::at(Snapshot::default()),
+            newest: LogHead::at(Snapshot::default()),
             confirmed_at: Instant::now(),
         }
     }
@@ -45,21 +45,21 @@ impl<S: State> Known<S> {
         if head.version() >= self.confirmed.version() {
             self.confirmed = head.clone();
         }
-        // A false tip lies behind the boundary, so the head that disproves it also replaces it.
-        if head.version() >= self.tip.version() {
-            self.tip = head.clone();
+        // An invalid newest head lies behind the boundary, so the head that disproves it also replaces it.
+        if head.version() >= self.newest.version() {
+            self.newest = head.clone();
         }
     }
 }
 
 impl<S: State> Inner<S> {
     pub(super) async fn cached(&self) -> Result<LogHead<S>> {
-        let (tip, idle) = {
-            let known = self.known.lock();
-            (known.tip.clone(), known.confirmed_at.elapsed())
+        let (newest, idle) = {
+            let heads = self.heads.lock();
+            (heads.newest.clone(), heads.confirmed_at.elapsed())
         };
-        if idle <= MAX_IDLE && tip.is_vouched_for(self.store.known_boundary()) {
-            return Ok(tip);
+        if idle <= MAX_IDLE && newest.is_valid_at(self.store.known_boundary()) {
+            return Ok(newest);
         }
         self.latest().await
     }
@@ -70,18 +70,18 @@ impl<S: State> Inner<S> {
         if !self.store.is_found() {
             return self.reload().await;
         }
-        let start = self.known.lock().tip.clone();
+        let start = self.heads.lock().newest.clone();
         let walk = self.walk(start.clone(), 4, 0);
         let (boundary, walked) = future::join(self.store.boundary(), walk).await;
-        if !start.is_vouched_for(boundary?) {
+        if !start.is_valid_at(boundary?) {
             return self.reload().await;
         }
         match walked {
             Ok(Some(mut head)) => {
                 head.confirmed = start.version();
-                let mut known = self.known.lock();
-                if head.version() > known.tip.version() {
-                    known.tip = head.clone();
+                let mut heads = self.heads.lock();
+                if head.version() > heads.newest.version() {
+                    heads.newest = head.clone();
                 }
                 Ok(head)
             }
@@ -93,9 +93,9 @@ impl<S: State> Inner<S> {
     }
 
     pub(super) async fn latest(&self) -> Result<LogHead<S>> {
-        let start = self.known.lock().tip.clone();
+        let start = self.heads.lock().newest.clone();
         if self.store.is_found()
-            && start.is_vouched_for(self.store.known_boundary())
+            && start.is_valid_at(self.store.known_boundary())
             && let Some(head) = self.confirmed_walk(start, 2, 0).await?
         {
             return Ok(head);
@@ -123,10 +123,10 @@ impl<S: State> Inner<S> {
                 return Ok(head);
             }
         }
-        Err(self.outrun())
+        Err(self.expired_too_fast())
     }
 
-    pub(super) fn outrun(&self) -> Error {
+    pub(super) fn expired_too_fast(&self) -> Error {
         let why = "versions keep expiring before they can be read";
         Error::new(ErrorKind::Contended, why).at(&self.store.layout().table)
     }
@@ -141,10 +141,10 @@ impl<S: State> Inner<S> {
         let first_unconfirmed = start.confirmed.saturating_add(1);
         match self.walk(start, window, listed).await {
             Ok(Some(mut head)) => {
-                if !head.is_vouched_for(self.store.boundary().await?) {
+                if !head.is_valid_at(self.store.boundary().await?) {
                     return Ok(None);
                 }
-                self.known.lock().confirm(&mut head);
+                self.heads.lock().confirm(&mut head);
                 Ok(Some(head))
             }
             Err(error)
