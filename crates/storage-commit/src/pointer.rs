@@ -23,6 +23,13 @@ const KEPT_VERSIONS: u64 = 100;
 /// A commit is one request, but writes the whole state, so this suits small ones; the limit is
 /// 64 MiB. Idempotency keys and settling reach back 100 versions. So do conflict checks, as far as
 /// those versions' entries fit beside the state: the oldest give way, and leave only their ids.
+///
+/// Before its first commit it proves both conditions, on objects named `KEY.probe-ID` that it then
+/// deletes if it may. Where a swap creates a missing object, as on MinIO, it reads before each write,
+/// so as not to bring a deleted pointer back. A write that is in flight during the delete still does.
+///
+/// The object is a [document](crate::Log#stored-documents) of the kind `pointer`. Its body has the
+/// `state`, the last 100 `entries`, and its `origin`: the id of version 1.
 pub struct Pointer<S: State> {
     storage: Storage,
     at: Location,

@@ -38,7 +38,8 @@ use crate::{CommitLoop, Freshness, Retries};
 /// table once in a process, and clone it.
 ///
 /// A write runs on the runtime of one of its callers. If that is a current-thread runtime which
-/// goes idle, callers on other runtimes stop the write after about two seconds, settle it, and go on.
+/// goes idle, as after a commit was abandoned, callers on other runtimes stop the write after about
+/// two seconds, settle it, and go on. Settling can add an empty version.
 pub struct Engine<P: Publisher>(Arc<Shared<P>>);
 
 struct Shared<P: Publisher> {
@@ -49,6 +50,18 @@ struct Shared<P: Publisher> {
 
 impl<P: Publisher> Engine<P> {
     /// An engine that commits through `publisher`.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// use storage_commit::{Engine, FileSet, Pointer, Retries};
+    /// use storage_io::Storage;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let pointer = Pointer::<FileSet>::open(&Storage::new(), "mem://lake/pointer").await?;
+    /// let engine = Engine::new(pointer, Retries::default());
+    /// engine.commit(engine.transaction().append(["a.parquet"])).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn new(publisher: P, retries: Retries) -> Self {
         Self(Arc::new(Shared {
             publisher,
@@ -58,22 +71,68 @@ impl<P: Publisher> Engine<P> {
     }
 
     /// The publisher.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let table = storage_commit::Table::open(&storage_io::Storage::new(), "mem://lake/t").await?;
+    /// assert_eq!(table.publisher().location().key(), "t/");
+    /// # Ok(()) }
+    /// ```
     pub fn publisher(&self) -> &P {
         &self.0.publisher
     }
 
     /// The newest snapshot that this process has seen. It makes no request.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let table = storage_commit::Table::open(&storage_io::Storage::new(), "mem://lake/t").await?;
+    /// table.commit(table.transaction().append(["a.parquet"])).await?;
+    /// assert_eq!(table.current().version(), 1);
+    /// # Ok(()) }
+    /// ```
     pub fn current(&self) -> Snapshot<P::State> {
         self.publisher().current()
     }
 
     /// A snapshot with every commit that any process had acknowledged before this call.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let table = storage_commit::Table::open(&storage_io::Storage::new(), "mem://lake/t").await?;
+    /// # table.commit(table.transaction().append(["a.parquet"])).await?;
+    /// let snapshot = table.latest().await?;
+    /// let paths: Vec<_> = snapshot.state().files().map(|file| file.path()).collect();
+    /// assert_eq!(paths, ["a.parquet"]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `NotFound` if the table was deleted after it was opened, even if another has taken its
+    ///   place.
+    /// - `Corrupt` if an entry is damaged or missing, and `Unsupported` if one has a newer format.
+    ///   The error names the object.
+    /// - `Contended` if versions keep expiring before they can be read.
+    /// - Any failure of the store.
     pub async fn latest(&self) -> Result<Snapshot<P::State>> {
         let head = self.publisher().head(Freshness::Latest).await?;
         Ok(head.as_ref().clone())
     }
 
     /// A transaction planned on [`current`](Self::current).
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let table = storage_commit::Table::open(&storage_io::Storage::new(), "mem://lake/t").await?;
+    /// let transaction = table.transaction().append(["a.parquet"]).set_property("owner", "ada");
+    /// table.commit(transaction).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn transaction(&self) -> Transaction<P::State> {
         Transaction::on(&self.current())
     }
@@ -82,6 +141,30 @@ impl<P: Publisher> Engine<P> {
     ///
     /// If this future is dropped, a write that has started goes on and may land. Give the
     /// transaction a [key](Transaction::key) to be able to repeat it then.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// use storage_commit::CommitError;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let table = storage_commit::Table::open(&storage_io::Storage::new(), "mem://lake/t").await?;
+    /// # table.commit(table.transaction().append(["a.parquet"])).await?;
+    /// let first = table.transaction().replace(["a.parquet"], ["b.parquet"]);
+    /// let second = table.transaction().replace(["a.parquet"], ["c.parquet"]);
+    /// assert_eq!(table.commit(first).await?.version, 2);
+    /// assert!(matches!(table.commit(second).await, Err(CommitError::Conflict(_))));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Conflict`](CommitError::Conflict): plan again on a newer snapshot.
+    /// - [`OutOfRetries`](CommitError::OutOfRetries): commit the same transaction later.
+    /// - [`Failed`](CommitError::Failed): `InvalidConfig` or `TooLarge` for a bad transaction,
+    ///   `Unsupported` for a store that ignores conditions, or an error as for
+    ///   [`latest`](Self::latest).
+    /// - [`Unknown`](CommitError::Unknown): the only case in which it may have landed. Clean up
+    ///   nothing, and [settle](Self::settle) it.
     pub async fn commit(
         &self,
         transaction: Transaction<P::State>,

@@ -11,8 +11,12 @@ use crate::Clash;
 
 /// The data that commits change. Version 0 is its `Default`.
 ///
-/// It is cloned for each transaction, so a large state should share structure between clones, as
-/// [`FileSet`](crate::FileSet) does.
+/// It is cloned for each transaction and each entry that is replayed, so a large state should share
+/// structure between clones, as [`FileSet`](crate::FileSet) does.
+///
+/// States and changes are stored as JSON. A change that would not read back, such as a NaN, is
+/// refused. A [`Log`](crate::Log) checks a state only when a checkpoint stores all of it: one that
+/// would not read back fails that checkpoint with a warning, and the commit stands.
 pub trait State: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The name and version of the stored form, such as `file-set/1`. Data that was stored under
     /// another name is refused.

@@ -87,8 +87,14 @@ impl<S: State> Transaction<S> {
     /// the result. The actions are not compared. A [`Log`](crate::Log) remembers its last 10,000
     /// commits by default, and a [`Pointer`](crate::Pointer) its last 100 versions.
     ///
-    /// A refusal speaks for this call alone: an earlier call under the key may have landed. Ask
-    /// [`Engine::find`](crate::Engine::find) before cleaning up.
+    /// A refusal speaks for this call alone: an earlier call under the key may have landed, or may
+    /// still be on its way. Before you clean up files that both calls name, let
+    /// [`Engine::find`](crate::Engine::find) succeed, and settle the earlier call if it finds
+    /// nothing. If that call left no [`PendingCommit`](crate::PendingCommit), make any commit first:
+    /// that takes the version which its write was aimed at.
+    ///
+    /// A key has 1 to 128 bytes, and no control characters or outer spaces. Committing with any
+    /// other is `InvalidConfig`.
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
         self

@@ -42,6 +42,53 @@ const MAX_RESTARTS: usize = 10;
 
 /// A publisher that writes each version as one create-only object, under `_log/` in a table's
 /// folder. Clones share what they have read.
+///
+/// A log's objects lie under a random id, so what the handles of a deleted table still write cannot
+/// reach a new table in its place.
+///
+/// # Requests
+///
+/// A warm commit is a write and a listing. It takes five requests where a listing cannot start at a
+/// key, as on Azure. In a log of format 1 it takes four, or five there. All take two round trips.
+/// Separate writers can beat a single one, as one's write overlaps another's listing. Opening reads
+/// a manifest of a few KiB at most, which outweighs a state of a few files.
+///
+/// # Damage
+///
+/// An entry that is damaged or missing is `Corrupt`, and nothing is skipped. A commit that lands in
+/// the place of a missing entry is `Corrupt` too, and is taken back. Such a gap is found by listing.
+/// Where a listing cannot start at a key, a gap that empties a whole folder of 100 entries passes
+/// for the end of the log. A store with no listings shows no gap to a writer.
+///
+/// If the latest checkpoint is damaged, delete the log's `latest-checkpoint.jsonl` and the
+/// checkpoint that the error names. Readers then replay the entries from the boundary, which is the
+/// oldest version that has not expired, and a writer makes a new checkpoint. The boundary's own
+/// checkpoint cannot be rebuilt.
+///
+/// # Stored documents
+///
+/// Each is two lines of JSON: a header, and a body that the header's CRC-32C covers. The root's
+/// header says format 2, and the others format 1.
+///
+/// ```json
+/// {"format":1,"kind":"entry","state":"file-set/1","crc32c":…}
+/// {"version":2,"id":"…","parent":"…","time_ms":…,"commits":[{"version":2,"id":"job-7","changes":[{"operation":"append","added":[{"path":"a"}]}]}]}
+/// ```
+///
+/// | kind | body |
+/// |---|---|
+/// | `root` | the log's `id` |
+/// | `entry` | its `version`, random `id`, `parent` id, `time_ms` and `commits` |
+/// | `checkpoint`, `boundary` | `version`, the `entry` id there, `base_weight`, and sections: a `base` (a whole state), `changes` since, and `receipts` (each version's entry id and commit ids); a boundary is `null` until something expires |
+///
+/// A section is an `object`, `offset`, `length` and `crc32c`, and holds a JSON value on each line.
+/// One of receipts also counts its `commits`. Sections that overlap are `Corrupt`.
+///
+/// A log of format 1 has no root and no id in its paths, and its two manifests lie in `_log/`. It
+/// is read and written in that format. When it has been deleted, a stale writer deletes what it
+/// wrote into the emptied folder. If that writer is killed first, or may not delete, the object
+/// must be deleted before a new table can be made there. In a log of format 2, a release that knows
+/// only format 1 finds the root's copy, and asks for an upgrade.
 #[derive(Clone)]
 pub struct Log<S: State>(Arc<Inner<S>>);
 
@@ -108,6 +155,23 @@ impl<S: State> Log<S> {
 
 impl<S: State> Engine<Log<S>> {
     /// An engine on the [log](Log::open) of the folder `location`, set by the handle's properties.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// use storage_commit::Table;
+    /// use storage_io::Storage;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let table = Table::open(&Storage::new(), "mem://lake/new").await?;
+    /// assert_eq!(table.current().version(), 0); // the first commit creates it
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `InvalidConfig` for a bad `commit.*` property, which it names.
+    /// - `Unsupported` if the store has no atomic create-only writes.
+    /// - Those of [`latest`](Self::latest), and of a location that the handle refuses.
     pub async fn open(storage: &Storage, location: impl IntoLocation) -> Result<Self> {
         let location = location.to_location()?.to_prefix();
         let retries = Retries::from_properties(&storage.properties(&location)?)?;
@@ -115,6 +179,21 @@ impl<S: State> Engine<Log<S>> {
     }
 
     /// Like [`open`](Self::open), but `NotFound` if nothing was ever committed there.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// use storage_commit::Table;
+    /// use storage_io::{ErrorKind, Storage};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let missing = Table::open_existing(&Storage::new(), "mem://lake/typo").await;
+    /// assert_eq!(missing.unwrap_err().kind(), ErrorKind::NotFound);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no table, and those of [`open`](Self::open).
     pub async fn open_existing(storage: &Storage, location: impl IntoLocation) -> Result<Self> {
         let engine = Self::open(storage, location).await?;
         if engine.current().version() == 0 {
@@ -125,6 +204,17 @@ impl<S: State> Engine<Log<S>> {
     }
 
     /// The log, for history, time travel and expiry.
+    ///
+    /// ```
+    /// # use storage_mem as _;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let table = storage_commit::Table::open(&storage_io::Storage::new(), "mem://lake/t").await?;
+    /// table.commit(table.transaction().append(["a.parquet"])).await?;
+    /// table.commit(table.transaction().delete_files(["a.parquet"])).await?;
+    /// assert_eq!(table.log().at(1).await?.state().len(), 1);
+    /// assert_eq!(table.log().expire(2).await?.boundary, 2);
+    /// # Ok(()) }
+    /// ```
     pub fn log(&self) -> &Log<S> {
         self.publisher()
     }
