@@ -1,10 +1,11 @@
 //! Azure's connection strings, and the bare URLs that Iceberg's Java library puts in their place.
 
-use storage_core::{Properties, Result, Secret, keys};
+use storage_core::{Properties, Result, Secret};
 use url::Url;
 
 use crate::account::Account;
 use crate::errors::invalid_config;
+use crate::keys;
 
 /// What `UseDevelopmentStorage=true` stands for: the emulator's published address and key.
 const DEVELOPMENT_STORAGE: &str = "AccountName=devstoreaccount1;\

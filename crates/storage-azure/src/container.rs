@@ -1,13 +1,14 @@
 //! Which container a location names, and the URL that serves it.
 
 use storage_cloud::wire;
-use storage_core::{Error, ErrorKind, Location, Properties, Result, keys};
+use storage_core::{Error, ErrorKind, Location, Properties, Result};
 use url::{Host, Url};
 
 use crate::account::Account;
 use crate::auth::environment::{self, SERVICE_ENDPOINT};
 use crate::connection_string::ConnectionString;
 use crate::errors::invalid_config;
+use crate::keys;
 
 /// Containers that Azure makes itself, outside the rules for names.
 const SYSTEM_CONTAINERS: &[&str] = &["$root", "$web", "$logs", "$blobchangefeed"];

@@ -1,9 +1,10 @@
 //! Customer-provided keys and encryption scopes.
 
 use storage_cloud::{CustomerKey, Request};
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use crate::errors::invalid_config;
+use crate::keys;
 
 pub(crate) const SCOPE_HEADER: &str = "x-ms-encryption-scope";
 

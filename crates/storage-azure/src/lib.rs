@@ -15,8 +15,6 @@
 //! assert!(capabilities.has(Capability::CompareAndSwap));
 //! # Ok::<(), storage_io::Error>(())
 //! ```
-//!
-//! Its properties are [`keys::AZURE`], [`keys::HTTP`] and [`keys::CATALOG`].
 
 mod account;
 mod auth;
@@ -26,12 +24,13 @@ mod container;
 mod encryption;
 mod errors;
 mod foreign;
+mod keys;
 mod names;
 
 use std::sync::Arc;
 
 use storage_cloud::ForeignKeys;
-use storage_core::{Backend, Context, Factory, Key, Location, Properties, Result, keys};
+use storage_core::{Backend, Context, Factory, Key, Location, Properties, Result};
 
 use crate::blob::BlobStore;
 use crate::container::Container;
@@ -61,7 +60,7 @@ impl Factory for AzureFactory {
     }
 
     fn keys(&self) -> Vec<Key> {
-        [keys::AZURE, keys::HTTP, keys::CATALOG].concat()
+        storage_cloud::with_shared_keys(keys::AZURE)
     }
 
     fn key_for(&self, name: &str, value: &str) -> Option<Key> {

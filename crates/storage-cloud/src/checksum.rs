@@ -5,8 +5,7 @@ use ::base64::Engine;
 use crc_fast::CrcAlgorithm::Crc32Iscsi;
 use md5::Digest;
 use storage_core::{Checksum, ChecksumAlgorithm, Error, ErrorKind, PartReceipt, Payload, Result};
-
-use crate::runtime;
+use storage_http::runtime;
 
 /// The longest payloads that are worked on in the caller's thread.
 const INLINE_HASH: u64 = 256 << 10;

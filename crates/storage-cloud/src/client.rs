@@ -1,4 +1,4 @@
-//! Sending a request with the right authority.
+//! Signing a request, and sending it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::sync::Arc;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::request::Parts;
 use http::{HeaderValue, Method};
-use storage_core::{Context, Error, ErrorClass, ErrorKind, Location, Result};
+use storage_core::{Context, Error, ErrorKind, Location, Result};
+use storage_http::{StoreCredentials, Transport};
 
-use crate::credentials::{Access, Cache, Keyring, Surroundings};
+use crate::credentials::{Access, Environment};
 use crate::reply::Sent;
 use crate::signer::Signer;
-use crate::transport::Transport;
 use crate::{Cloud, Refusal, Reply, Request, Settings};
 
 /// What the store answered, if it did.
@@ -27,11 +27,11 @@ struct Shared<C: Cloud> {
 }
 
 impl<C: Cloud> Client<C> {
-    /// Picks the connection pool and the [`Authority`](storage_core::Authority), without touching
+    /// Picks the connection pool and the [`AuthMethod`](storage_core::AuthMethod), without touching
     /// the network.
     pub fn open(context: &Context, cloud: C, settings: Settings) -> Result<Self> {
         let cloud = Arc::new(cloud);
-        let transport = Transport::open(context, &settings)?;
+        let transport = Transport::open(context, &settings.transport)?;
         let access = Access::select(context, &cloud, &settings, &transport)?;
         Ok(Self(Arc::new(Shared {
             cloud,
@@ -59,17 +59,14 @@ impl<C: Cloud> Client<C> {
                 ErrorKind::Unsupported,
                 "this needs a credential, and a signer holds them all",
             )),
-            Access::Credentials(cache) => {
-                let held = cache.get_for(at).await?;
-                Ok(Some(held.value.covering(at, &[])?.credential.clone()))
-            }
+            Access::Credentials(credentials) => credentials.get(at).await.map(Some),
         }
     }
 
     /// A `reqsign` context that can read files, run commands and use this client's connections.
     #[doc(hidden)]
     pub fn chain_context(&self) -> reqsign_core::Context {
-        Surroundings::new(&self.0.transport).context()
+        Environment::new(&self.0.transport).context()
     }
 
     /// Sends `request`, and gives the reply if its status is one of success.
@@ -83,8 +80,8 @@ impl<C: Cloud> Client<C> {
     /// answer.
     pub async fn exchange(&self, request: &Request) -> Result<Result<Reply, Refusal>> {
         match &self.0.access {
-            Access::Credentials(cache) if !request.is_unsigned => {
-                self.with_credentials(request, cache).await
+            Access::Credentials(credentials) if !request.is_unsigned => {
+                self.with_credentials(request, credentials).await
             }
             Access::Signer(signer) if !request.is_unsigned => {
                 self.with_signer(request, signer).await
@@ -96,37 +93,23 @@ impl<C: Cloud> Client<C> {
     async fn with_credentials(
         &self,
         request: &Request,
-        cache: &Arc<Cache<Keyring<C::Credential>>>,
+        credentials: &StoreCredentials<C::Credential>,
     ) -> Answer {
-        let mut held = cache.get_for(&request.at).await?;
-        let mut may_renew = true;
-        loop {
-            let grant = held.value.covering(&request.at, &request.also_at)?;
-            let proof = Proof::Credential(&*grant.credential);
-            let mut refusal = match self.attempt(request, &proof).await? {
-                Err(refusal) if refusal.is_about_credentials() => refusal,
-                answer => {
-                    held.note_accepted();
-                    return Ok(answer);
-                }
-            };
-            if grant.has_expired() {
-                refusal.error = refusal.error.with_kind(ErrorKind::CredentialsExpired);
-            }
-            if !std::mem::take(&mut may_renew) {
-                return Ok(Err(refusal));
-            }
-            held = match cache.replace(&held).await {
-                Ok(Some(renewed)) => renewed,
-                Ok(None) => return Ok(Err(refusal)),
-                // The handle retries this, and so rides out a short outage of the provider.
-                Err(failure) if failure.class() == ErrorClass::Transient => return Err(failure),
-                Err(failure) => {
-                    refusal.error = refusal.error.context(failure.message());
-                    return Ok(Err(refusal));
-                }
-            };
-        }
+        let attempt = |credential: Arc<C::Credential>| async move {
+            self.attempt(request, &Proof::Credential(&*credential))
+                .await
+        };
+        let call =
+            credentials.call_spanning(
+                &request.at,
+                &request.also_at,
+                attempt,
+                |answer| match answer {
+                    Ok(Err(refusal)) if refusal.is_about_credentials() => Some(&mut refusal.error),
+                    _ => None,
+                },
+            );
+        call.await
     }
 
     async fn with_signer(&self, request: &Request, signer: &Signer) -> Answer {

@@ -1,11 +1,9 @@
 //! What a backend says about its service.
 
-use std::fmt;
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use storage_core::{Key, Location, Properties, Result, async_trait};
-use url::Url;
+use storage_http::TransportSettings;
 
 use crate::{ErrorTable, Source};
 
@@ -14,12 +12,6 @@ use crate::{ErrorTable, Source};
 pub trait Cloud: Send + Sync + 'static {
     /// What requests are signed with.
     type Credential: Send + Sync + Unpin + 'static;
-
-    /// The service's schemes, in lower case. A prefix that a catalog vends may use any of them.
-    const SCHEMES: &'static [&'static str];
-
-    /// The service's own properties, which choose its [`Authority`](storage_core::Authority).
-    const KEYS: &'static [Key];
 
     /// How the service's refusals map to kinds.
     const ERRORS: ErrorTable;
@@ -49,38 +41,30 @@ pub trait Cloud: Send + Sync + 'static {
         ""
     }
 
-    /// Whether `other`, which has one of [`SCHEMES`](Self::SCHEMES), is in the store at `root`.
+    /// Whether `other`, which has one of the service's schemes, is in the store at `root`.
     fn is_same_store(&self, root: &Location, other: &Location) -> bool {
         root.authority() == other.authority()
     }
 
-    /// The region to name to a [`RequestSigner`](storage_core::RequestSigner). A service that
-    /// gives `None` never uses one.
+    /// The region to name to a [`RequestSigner`](storage_core::RequestSigner).
     fn signing_region(&self) -> Option<String> {
         None
     }
 }
 
-/// The settings that only some services have. They win over the `http.*` properties.
-#[derive(Clone, Default)]
+/// The settings that only some services have.
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Settings {
     /// Send requests unsigned where the environment would be searched for a credential.
     pub anonymous_by_default: bool,
-    /// The proxy for all requests.
-    pub proxy: Option<Url>,
-    /// How long a connection may take to open.
-    pub connect_timeout: Option<Duration>,
-    /// A setting's name, and the file of authorities that it gives, for want of `http.ca-file`.
-    pub ca_file: Option<(&'static str, PathBuf)>,
+    /// Its own proxy, timeout and certificates.
+    pub transport: TransportSettings,
+    /// Its older names for `signer.uri` and `signer.endpoint`.
+    pub older_signer_keys: Option<[Key; 2]>,
 }
 
-// The proxy's URL can hold a password.
-impl fmt::Debug for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings")
-            .field("anonymous_by_default", &self.anonymous_by_default)
-            .field("connect_timeout", &self.connect_timeout)
-            .finish_non_exhaustive()
-    }
+/// A cloud's `own` keys, and those that every cloud reads.
+pub fn with_shared_keys(own: &[Key]) -> Vec<Key> {
+    [own, storage_http::keys::HTTP, storage_core::keys::CATALOG].concat()
 }

@@ -1,5 +1,5 @@
-//! What the S3, GCS and Azure backends share: one HTTP transport, the reading of replies, the
-//! credential cache, and credentials and signatures from an Iceberg REST catalog.
+//! What the S3, GCS and Azure backends share: signing, the search for credentials, and the
+//! reading of replies.
 //!
 //! A backend describes its service by implementing [`Cloud`], and opens a [`Client`]. It then
 //! builds a [`Request`] for each call, and reads the [`Reply`]. The client picks the credential,
@@ -11,7 +11,6 @@
 //! names a type of `reqsign` is hidden and may change in any release, so the backends that use it
 //! depend on this crate's exact version.
 
-mod catalog;
 pub mod checksum;
 mod client;
 mod cloud;
@@ -24,20 +23,17 @@ mod reply;
 #[doc(hidden)]
 pub mod reqsign;
 mod request;
-mod runtime;
 pub mod s3_xml;
 mod signer;
-mod transport;
 pub mod wire;
 mod xml;
 
 pub use client::Client;
-pub use cloud::{Cloud, Settings};
+pub use cloud::{Cloud, Settings, with_shared_keys};
 pub use credentials::Source;
 pub use customer_key::CustomerKey;
 pub use foreign::ForeignKeys;
 pub use presign::Presigning;
 pub use reply::{AttributeHeaders, Batch, ErrorTable, ItemErrors, Refusal, Reply};
 pub use request::Request;
-pub use transport::Proxies;
 pub use xml::Element;

@@ -2,8 +2,9 @@
 
 use http::Method;
 use storage_core::{ByteRange, ErrorKind};
+use storage_http::may_be_range;
 
-use crate::{Refusal, Reply, Request, wire};
+use crate::{Refusal, Reply, Request};
 
 impl Request {
     /// What to send next, if `answer` shows that the store falls short of this request. Each step
@@ -32,7 +33,7 @@ impl Request {
             Ok(reply) => {
                 matches!(reply.status(), 200 | 203)
                     && reply.header("content-range").is_none()
-                    && reply.length().is_none_or(|n| wire::may_be_range(range, n))
+                    && reply.length().is_none_or(|n| may_be_range(range, n))
             }
             Err(refusal) => is_declined(refusal) || self.is_probe && refusal.status == 416,
         };

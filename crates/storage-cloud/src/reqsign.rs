@@ -10,8 +10,9 @@ use http::{Request, Response};
 use reqsign_core::time::Timestamp;
 use reqsign_core::{Context, HttpSend, OsEnv};
 use storage_core::{Error, ErrorKind};
+use storage_http::failure_to_authorize;
 
-use crate::credentials::{Ring, failure_to_authorize};
+use crate::credentials::Ring;
 use crate::wire;
 
 /// A context for signing alone: it has cryptography and the environment, but no I/O.

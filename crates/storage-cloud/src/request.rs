@@ -3,11 +3,12 @@
 use std::fmt::{self, Write};
 
 use http::header::{CONTENT_LENGTH, RANGE};
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, Method};
 use storage_core::{
     Attributes, ByteRange, Condition, Error, ErrorKind, Location, Payload, ReadRequest, Result,
     Version,
 };
+use storage_http::header;
 
 use crate::{AttributeHeaders, wire};
 
@@ -203,19 +204,6 @@ impl Request {
         }
         Ok(head)
     }
-}
-
-/// A header from foreign text. The error never quotes the value.
-pub(crate) fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
-    let invalid = |problem| {
-        let why = format!("the header `{name:.80}` {problem}");
-        Error::new(ErrorKind::InvalidConfig, why)
-    };
-    Ok((
-        HeaderName::try_from(name).map_err(|_| invalid("has a name that HTTP does not allow"))?,
-        HeaderValue::try_from(value)
-            .map_err(|_| invalid("has a control character in its value"))?,
-    ))
 }
 
 // The URL and the headers can hold secrets.

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use percent_encoding::{
     AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
 };
-use storage_core::{ByteRange, Error, ErrorKind, Key, Properties, Result, Version};
+use storage_core::{Error, ErrorKind, Key, Properties, Result, Version};
 use url::Url;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -91,18 +91,6 @@ pub fn bare_etag(version: &Version) -> String {
 fn unquoted(text: &str) -> &str {
     let inner = text.strip_prefix('"').and_then(|t| t.strip_suffix('"'));
     inner.unwrap_or(text)
-}
-
-/// Whether `length` bytes could be just the `asked` range of a longer object, and not the whole
-/// object that a 200 with no `Content-Range` should hold. Some stores send a range so.
-pub fn may_be_range(asked: ByteRange, length: u64) -> bool {
-    match asked {
-        ByteRange::All | ByteRange::From(0) => false,
-        ByteRange::From(_) => true,
-        ByteRange::Between { start: 0, end } => length == end,
-        ByteRange::Between { start, end } => length <= end.saturating_sub(start),
-        ByteRange::Last(count) => length == count,
-    }
 }
 
 /// Reads an RFC 3339 time or an HTTP date.

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 
-use crate::{Key, Location, Properties, Result, Secret, keys};
+use crate::{Location, Properties, Result, Secret};
 
 /// Credentials for one store, as the properties that a catalog would vend.
 #[derive(Debug, Clone)]
@@ -28,29 +28,29 @@ impl Credentials {
     /// An S3 access key.
     pub fn s3(access_key_id: impl Into<Secret>, secret_access_key: impl Into<Secret>) -> Self {
         Self::new(Properties::new())
-            .with(&keys::S3_ACCESS_KEY_ID, access_key_id.into())
-            .with(&keys::S3_SECRET_ACCESS_KEY, secret_access_key.into())
+            .with("s3.access-key-id", access_key_id.into())
+            .with("s3.secret-access-key", secret_access_key.into())
     }
 
     /// Adds the session token of a temporary S3 key.
     #[must_use]
     pub fn with_session_token(self, token: impl Into<Secret>) -> Self {
-        self.with(&keys::S3_SESSION_TOKEN, token.into())
+        self.with("s3.session-token", token.into())
     }
 
     /// A GCS OAuth2 access token.
     pub fn gcs_token(token: impl Into<Secret>) -> Self {
-        Self::new(Properties::new()).with(&keys::GCS_TOKEN, token.into())
+        Self::new(Properties::new()).with("gcs.oauth2.token", token.into())
     }
 
     /// An Azure shared access signature.
     pub fn azure_sas(token: impl Into<Secret>) -> Self {
-        Self::new(Properties::new()).with(&keys::ADLS_SAS_TOKEN, token.into())
+        Self::new(Properties::new()).with("adls.sas-token", token.into())
     }
 
     /// An Azure OAuth2 access token.
     pub fn azure_token(token: impl Into<Secret>) -> Self {
-        Self::new(Properties::new()).with(&keys::ADLS_TOKEN, token.into())
+        Self::new(Properties::new()).with("adls.token", token.into())
     }
 
     /// Says when they run out, so that they are renewed before then.
@@ -60,8 +60,8 @@ impl Credentials {
         self
     }
 
-    fn with(mut self, key: &Key, value: Secret) -> Self {
-        self.properties.set(key.name(), value.expose());
+    fn with(mut self, name: &str, value: Secret) -> Self {
+        self.properties.set(name, value.expose());
         self
     }
 }

@@ -66,6 +66,10 @@ pub trait Factory: Send + Sync + 'static {
 pub struct Context {
     /// The scheme and authority of the store, with an empty key.
     pub root: Location,
+    /// The factory's schemes.
+    pub schemes: Arc<[String]>,
+    /// The factory's keys.
+    pub keys: Arc<[Key]>,
     /// The properties in force: the handle's, overlaid with those of each matching scope.
     pub properties: Properties,
     /// The user's source of credentials. It takes the place of the environment's.
@@ -77,10 +81,12 @@ pub struct Context {
 }
 
 impl Context {
-    /// A context for the store that `location` is in, with no provider or signer.
+    /// A context for the store that `location` is in, with no provider, signer or keys.
     pub fn new(location: &Location, properties: Properties) -> Self {
         Self {
             root: location.with_key(""),
+            schemes: [location.scheme().to_owned()].into(),
+            keys: Arc::default(),
             properties,
             credential_provider: None,
             signer: None,

@@ -5,13 +5,12 @@
 //! [`register_factory!`] claims its schemes at link time. Retries, settling lost replies and
 //! splitting transfers are the job of the handle in `storage-io`.
 
-mod authority;
+mod auth_method;
 mod backend;
 mod checksum;
 mod credentials;
 mod error;
 mod factory;
-mod layer;
 mod linked;
 mod location;
 mod mark;
@@ -25,7 +24,7 @@ mod signer;
 mod text;
 
 pub use async_trait::async_trait;
-pub use authority::Authority;
+pub use auth_method::AuthMethod;
 pub use backend::{
     Backend, Body, Capabilities, Capability, Condition, CopyRequest, ListEntry, ListPage,
     ListRequest, Part, PartReceipt, PresignMethod, Presigned, ReadReply, ReadRequest, Upload,
@@ -39,12 +38,11 @@ pub use error::{
     causes, classify,
 };
 pub use factory::{Context, Factory, SharedState};
-pub use layer::{Layer, layered};
 pub use location::{IntoLocation, Location};
 pub use mark::{Mark, PendingWrite, WriteId};
 pub use metadata::{Attributes, Metadata, Version};
 pub use payload::Payload;
-pub use properties::{Key, Properties, keys};
+pub use properties::{Key, Properties, Role, keys};
 pub use range::ByteRange;
 pub use registry::Registry;
 pub use secret::Secret;

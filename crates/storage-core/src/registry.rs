@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::linked::LinkedFactory;
 use crate::location::is_scheme;
-use crate::{Error, ErrorKind, Factory, Location, Result};
+use crate::{Error, ErrorKind, Factory, Key, Location, Result};
 
 /// The crates that serve well-known schemes, with their feature in `storage-bundle`.
 const KNOWN_CRATES: &[(&[&str], &str, Option<&str>)] = &[
@@ -167,6 +167,18 @@ impl Registry {
     /// The registered schemes, sorted.
     pub fn schemes(&self) -> Vec<String> {
         self.0.by_scheme.read().keys().cloned().collect()
+    }
+
+    /// Each factory, with the keys that it declares.
+    #[doc(hidden)]
+    pub fn declared_keys(&self) -> Vec<(Arc<Registration>, Vec<Key>)> {
+        let mut seen = std::collections::BTreeSet::new();
+        let schemes = self.schemes();
+        let registrations = schemes.iter().filter_map(|scheme| self.get(scheme));
+        registrations
+            .filter(|registration| seen.insert(registration.id()))
+            .map(|registration| (registration.clone(), registration.factory().keys()))
+            .collect()
     }
 }
 

@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use http::Method;
 use storage_cloud::{AttributeHeaders, Client, Reply, Request, checksum};
-use storage_core::{Context, Error, ErrorKind, Location, Result, keys};
+use storage_core::{Context, Error, ErrorKind, Location, Result};
 
 use crate::address::Address;
 use crate::auth::{self, Google, Purpose};
 use crate::encryption::Encryption;
 use crate::endpoint::Endpoint;
 use crate::errors::{REQUEST_ID, invalid_config, refine};
+use crate::keys;
 
 pub(crate) const ATTRIBUTE_HEADERS: AttributeHeaders = AttributeHeaders::new("x-goog-meta-");
 

@@ -1,9 +1,10 @@
 //! Customer-supplied keys and Cloud KMS keys.
 
 use storage_cloud::{CustomerKey, Request};
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use crate::errors::invalid_config;
+use crate::keys;
 
 #[derive(Debug)]
 pub(crate) struct Encryption {

@@ -1,10 +1,11 @@
 //! Where the service is, by the properties or by the variables that Google's own tools follow.
 
 use storage_cloud::wire;
-use storage_core::{Key, Properties, Result, keys};
+use storage_core::{Key, Properties, Result};
 use url::Url;
 
 use crate::errors::invalid_config;
+use crate::keys;
 
 const EMULATOR: &str = "STORAGE_EMULATOR_HOST";
 const GCLOUD_OVERRIDE: &str = "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE";

@@ -20,6 +20,7 @@ mod errors;
 mod foreign;
 mod generation;
 mod insert;
+mod keys;
 mod list;
 mod multipart;
 mod presign;
@@ -29,7 +30,7 @@ mod resumable;
 
 use std::sync::Arc;
 
-use storage_core::{Backend, Context, Factory, Key, Result, keys};
+use storage_core::{Backend, Context, Factory, Key, Result};
 
 const SCHEMES: &[&str] = &["gs", "gcs"];
 
@@ -55,7 +56,7 @@ impl Factory for GcsFactory {
     }
 
     fn keys(&self) -> Vec<Key> {
-        [keys::GCS, keys::HTTP, keys::CATALOG].concat()
+        storage_cloud::with_shared_keys(keys::GCS)
     }
 
     fn key_for(&self, name: &str, value: &str) -> Option<Key> {

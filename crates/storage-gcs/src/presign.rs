@@ -8,12 +8,11 @@ use reqsign_core::SignRequest;
 use reqsign_google::RequestSigner;
 use storage_cloud::reqsign::signing_error;
 use storage_cloud::{Client, Presigning, Request};
-use storage_core::{
-    Context, Error, ErrorKind, Key, Location, PresignMethod, Presigned, Result, keys,
-};
+use storage_core::{Context, Error, ErrorKind, Key, Location, PresignMethod, Presigned, Result};
 
 use crate::auth::{self, Google, Iam, Purpose};
 use crate::bucket::Bucket;
+use crate::keys;
 
 #[derive(Debug)]
 pub(crate) struct Presigner {

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use storage_core::{CredentialProvider, Error, Layer, Registry, RequestSigner, Result, keys};
+use storage_core::{CredentialProvider, Error, Registry, RequestSigner, Result, keys};
 
-use crate::Storage;
 use crate::config::{Config, Grant, KnownKeys, Plugins, Prefix, Scope, Settings};
 use crate::request::Resources;
 use crate::router::Router;
+use crate::{Layer, Storage};
 
 /// Configures a [`Storage`]. A bad setting is reported by [`build`](Self::build).
 #[derive(Clone, Default)]
@@ -92,7 +92,7 @@ impl StorageBuilder {
         self.add_scope(prefix.as_ref(), grant, false)
     }
 
-    /// Has `signer` sign S3 requests. Such a handle cannot be serialized; one that must travel
+    /// Has `signer` sign the requests of backends that can use one. Such a handle cannot be serialized; one that must travel
     /// names its signer instead, with `register_signer!`.
     pub fn signer(mut self, signer: impl RequestSigner) -> Self {
         self.config.base.signer = Some(Arc::new(signer));
@@ -157,7 +157,7 @@ impl StorageBuilder {
         let resources = self.resources.unwrap_or_else(|| Arc::new(resources));
         let mut check = |grant: &mut Grant| {
             checker.check(grant)?;
-            Settings::new(&grant.properties)?;
+            Settings::new(&grant.properties, &known.all)?;
             Plugins::named_by(&grant.properties, &resources.shared)
         };
         let mut plugins = vec![check(&mut config.base)?];

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use storage_core::{
-    Capabilities, Capability, Error, ErrorKind, IntoLocation, Metadata, Operation, Payload,
+    Capabilities, Capability, Error, ErrorKind, IntoLocation, Key, Metadata, Operation, Payload,
     PendingWrite, PresignMethod, Presigned, Properties, Result,
 };
 
@@ -191,6 +191,12 @@ impl Storage {
     /// The properties that hold outside every scope, secrets included.
     pub fn base_properties(&self) -> &Properties {
         &self.router.config.base.properties
+    }
+
+    /// The keys that each backend declares.
+    pub fn declared_keys(&self) -> Vec<Vec<Key>> {
+        let declared = self.router.registry.declared_keys();
+        declared.into_iter().map(|(_, keys)| keys).collect()
     }
 
     /// The schemes that this handle serves, sorted.

@@ -1,116 +1,83 @@
-//! The HTTP client of the operators that we build.
+//! The handle's HTTP client, for the operators that we build.
 
-use std::sync::Arc;
-use std::time::Duration;
+use futures::TryStreamExt;
+use http::header::{
+    AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, COOKIE, HOST, LOCATION, TRANSFER_ENCODING,
+};
+use http::request::Parts;
+use http::{Method, Request, Response};
+use opendal::raw::parse_content_length;
+use opendal::{Buffer, HttpBody, HttpTransport, HttpTransporter};
+use storage_core::{Context, Error, ErrorKind, Payload, Result};
+use storage_http::{Download, Transport, TransportSettings, header_text};
+use url::Url;
 
-use opendal::HttpTransporter;
-use opendal_http_transport_reqwest::ReqwestTransport;
-use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, Proxy, StatusCode};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::Verifier;
-use storage_cloud::Proxies;
-use storage_core::{Context, Error, ErrorKind, Key, Properties, Result, keys};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 10;
 
 pub(crate) fn transport(context: &Context) -> Result<HttpTransporter> {
-    let client = client(&context.properties)?;
-    Ok(HttpTransporter::new(ReqwestTransport::new(client)))
+    let transport = Transport::open(context, &TransportSettings::default())?;
+    Ok(HttpTransporter::new(Client(transport)))
 }
 
-fn client(properties: &Properties) -> Result<Client> {
-    let connect_timeout = properties.duration(&keys::HTTP_CONNECT_TIMEOUT)?;
-    let proxy = properties.url(&keys::HTTP_PROXY)?;
-    if proxy
-        .as_ref()
-        .is_some_and(|url| !matches!(url.scheme(), "http" | "https"))
-    {
-        return Err(invalid(&keys::HTTP_PROXY, "names no proxy"));
-    }
-    let proxies = Proxies::new(proxy.as_ref(), properties.text(&keys::HTTP_NO_PROXY)?);
-    let builder = Client::builder()
-        .proxy(Proxy::custom(move |url| {
-            proxies.for_url(url).map(str::to_owned)
-        }))
-        .tls_backend_preconfigured(tls(properties)?)
-        .connect_timeout(connect_timeout.unwrap_or(CONNECT_TIMEOUT))
-        .redirect(Policy::custom(redirect))
-        .referer(false)
-        // Another crate of the program may turn these on, and they would alter an object's bytes.
-        .no_gzip()
-        .no_brotli()
-        .no_zstd()
-        .no_deflate()
-        .retry(reqwest::retry::never());
-    builder.build().map_err(|error| {
-        Error::new(ErrorKind::InvalidConfig, "cannot make an HTTP client").with_source(error)
-    })
-}
+struct Client(Transport);
 
-fn redirect(attempt: Attempt) -> reqwest::redirect::Action {
-    let (from, to) = (attempt.previous().last(), attempt.url());
-    let is_unwanted = from.is_some_and(|from| {
-        let is_folder = to.path().strip_suffix('/') == Some(from.path());
-        is_folder || (from.scheme(), to.scheme()) == ("https", "http")
-    });
-    // A 303 turns any request into a GET, whose success would pass for that of a write.
-    if is_unwanted
-        || attempt.status() == StatusCode::SEE_OTHER
-        || attempt.previous().len() > MAX_REDIRECTS
-    {
-        attempt.stop()
-    } else {
-        attempt.follow()
+impl HttpTransport for Client {
+    async fn fetch(&self, request: Request<Buffer>) -> opendal::Result<Response<HttpBody>> {
+        let (head, body) = request.into_parts();
+        let (uri, is_head) = (head.uri.clone(), head.method == Method::HEAD);
+        let mut reply = self.follow(head, body.collect()).await.map_err(theirs)?;
+        let length = match is_head || reply.headers().contains_key(CONTENT_ENCODING) {
+            true => None,
+            false => parse_content_length(reply.headers())?,
+        };
+        reply.extensions_mut().insert(uri);
+        Ok(reply.map(|body| HttpBody::new(body.map_ok(Buffer::from).map_err(theirs), length)))
     }
 }
 
-/// Names its provider, so that it neither needs nor sets the process's default.
-fn tls(properties: &Properties) -> Result<ClientConfig> {
-    #[allow(deprecated, reason = "the post-quantum alternative is a large C build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Error::new(ErrorKind::Unsupported, "no TLS").with_source(error))?;
-    let extra = extra_roots(properties)?;
-    let builder = match Verifier::new_with_extra_roots(extra.clone(), provider) {
-        Ok(verifier) => builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier)),
-        // A system with no roots of its own can still speak plain HTTP.
-        Err(_) => {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(extra);
-            builder.with_root_certificates(roots)
+impl Client {
+    /// Unlike the clouds, web servers redirect as a matter of course.
+    async fn follow(&self, mut head: Parts, body: Payload) -> Result<Response<Download>> {
+        if !body.is_empty() || matches!(head.method, Method::PUT | Method::POST) {
+            head.headers.remove(TRANSFER_ENCODING);
+            head.headers.insert(CONTENT_LENGTH, body.len().into());
         }
-    };
-    Ok(builder.with_no_client_auth())
-}
-
-fn extra_roots(properties: &Properties) -> Result<Vec<CertificateDer<'static>>> {
-    let mut roots = Vec::new();
-    if let Some(path) = properties.text(&keys::HTTP_CA_FILE)? {
-        let pem = std::fs::read(path)
-            .map_err(|error| invalid(&keys::HTTP_CA_FILE, "cannot be read").with_source(error))?;
-        roots.extend(certificates(&keys::HTTP_CA_FILE, &pem)?);
-    }
-    if let Some(pem) = properties.text(&keys::HTTP_CA_PEM)? {
-        roots.extend(certificates(&keys::HTTP_CA_PEM, pem.as_bytes())?);
-    }
-    Ok(roots)
-}
-
-fn certificates(key: &Key, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
-    let is_root = |found: &CertificateDer| RootCertStore::empty().add(found.clone()).is_ok();
-    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
-        Ok(found) if !found.is_empty() && found.iter().all(is_root) => Ok(found),
-        _ => Err(invalid(key, "must hold certificates in PEM form")),
+        let mut reply = self.0.send(head.clone(), body.clone()).await?;
+        for _ in 0..MAX_REDIRECTS {
+            if redirect(&mut head, &reply).is_none() {
+                break;
+            }
+            reply = self.0.send(head.clone(), body.clone()).await?;
+        }
+        Ok(reply)
     }
 }
 
-fn invalid(key: &Key, why: &str) -> Error {
-    Error::new(ErrorKind::InvalidConfig, format!("`{}` {why}", key.name()))
+/// Aims `head` at where `reply` redirects it, if that is safe to follow.
+fn redirect(head: &mut Parts, reply: &Response<Download>) -> Option<()> {
+    let from = Url::parse(&head.uri.to_string()).ok()?;
+    let to = from
+        .join(header_text(reply.headers(), LOCATION.as_str())?)
+        .ok()?;
+    let is_folder = to.path().strip_suffix('/') == Some(from.path());
+    let steps_down = from.scheme() == "https" && to.scheme() != "https";
+    // A 303 turns any request into a GET, whose success would pass for that of a write.
+    if !matches!(reply.status().as_u16(), 301 | 302 | 307 | 308) || is_folder || steps_down {
+        return None;
+    }
+    head.uri = to[..url::Position::AfterQuery].parse().ok()?;
+    if to.origin() != from.origin() {
+        for name in [AUTHORIZATION, COOKIE, HOST] {
+            head.headers.remove(name);
+        }
+    }
+    Some(())
+}
+
+/// Our error stays the source, where `errors.rs` finds its kind and effect.
+fn theirs(error: Error) -> opendal::Error {
+    let is_temporary = matches!(error.kind(), ErrorKind::Connection | ErrorKind::Timeout);
+    opendal::Error::new(opendal::ErrorKind::Unexpected, error.message())
+        .with_temporary(is_temporary)
+        .set_source(error)
 }

@@ -62,23 +62,11 @@ fn of_reply(reply: &Reply, theirs: Theirs) -> ErrorKind {
         (409, Theirs::ConditionNotMatch) => ErrorKind::VersionMismatch,
         (409, Theirs::AlreadyExists) => ErrorKind::AlreadyExists,
         _ if reply.is_folder => ErrorKind::NotFound,
-        (304, _) => ErrorKind::NotModified,
-        (401, _) if reply.had_credentials => ErrorKind::CredentialsInvalid,
-        (401, _) => ErrorKind::CredentialsMissing,
-        (403, _) => ErrorKind::PermissionDenied,
-        (404 | 410, _) => ErrorKind::NotFound,
-        (405 | 501, _) => ErrorKind::Unsupported,
-        (407, _) => ErrorKind::InvalidConfig,
-        (408 | 504, _) => ErrorKind::Timeout,
+        (401, _) if !reply.had_credentials => ErrorKind::CredentialsMissing,
+        (405, _) => ErrorKind::Unsupported,
         (409 | 423, _) => ErrorKind::Contended,
-        (412, _) => ErrorKind::VersionMismatch,
-        (413, _) => ErrorKind::TooLarge,
-        (414, _) => ErrorKind::InvalidLocation,
-        (416, _) => ErrorKind::RangeNotSatisfiable,
-        (429, _) => ErrorKind::RateLimited,
-        (500 | 502 | 503, _) => ErrorKind::Unavailable,
-        (507, _) => ErrorKind::StorageFull,
-        _ => ErrorKind::Unknown,
+        (410, _) => ErrorKind::NotFound,
+        (status, _) => storage_http::kind_of_status(status),
     }
 }
 
@@ -100,20 +88,8 @@ fn of_error(error: &opendal::Error, evidence: &Evidence) -> (ErrorKind, bool) {
 }
 
 fn of_causes(error: &opendal::Error, evidence: &Evidence) -> (ErrorKind, bool) {
-    if let Some(http) = causes(error).find_map(|cause| cause.downcast_ref::<reqwest::Error>()) {
-        let is_untrusted = causes(error).any(|cause| {
-            matches!(
-                cause.downcast_ref(),
-                Some(rustls::Error::InvalidCertificate(_))
-            )
-        });
-        let kind = match http {
-            _ if is_untrusted => ErrorKind::InvalidConfig,
-            _ if http.is_builder() => ErrorKind::InvalidLocation,
-            _ if http.is_timeout() => ErrorKind::Timeout,
-            _ => ErrorKind::Connection,
-        };
-        return (kind, http.is_connect() || http.is_builder());
+    if let Some(ours) = causes(error).find_map(|cause| cause.downcast_ref::<Error>()) {
+        return (ours.kind(), ours.effect() == Effect::NotApplied);
     }
     let raw = causes(error).filter_map(|cause| cause.downcast_ref::<io::Error>());
     match raw.map(io::Error::kind).last() {
@@ -123,6 +99,8 @@ fn of_causes(error: &opendal::Error, evidence: &Evidence) -> (ErrorKind, bool) {
         Some(kind) => (kind.into(), false),
         // The server said yes, in a way that opendal could not read.
         None if evidence.reply.is_some() => (ErrorKind::Corrupt, false),
+        // An operator's own transport says no more than this.
+        None if error.is_temporary() => (ErrorKind::Connection, false),
         None => (ErrorKind::Unknown, false),
     }
 }

@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
-use http::header::{AUTHORIZATION, LOCATION, RANGE, RETRY_AFTER};
-use http::{HeaderMap, Request, Response, StatusCode};
-use opendal::raw::{Operation, Timestamp, parse_content_range};
+use http::header::{AUTHORIZATION, LOCATION, RANGE};
+use http::{Request, Response, StatusCode};
+use opendal::raw::{Operation, parse_content_range};
 use opendal::{Buffer, HttpBody, HttpTransport, HttpTransporter};
+use storage_http::retry_after;
 
 /// opendal holds these bodies in memory whole.
 const MAX_ERROR_BODY: u64 = 1 << 20;
@@ -134,13 +135,4 @@ fn limited(body: HttpBody, mut left: u64) -> HttpBody {
             Ok(chunk)
         }))
     })
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    if let Ok(seconds) = text.parse() {
-        return Some(Duration::from_secs(seconds));
-    }
-    let time = SystemTime::from(Timestamp::parse_rfc2822(text).ok()?);
-    time.duration_since(SystemTime::now()).ok()
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use opendal::{HttpTransporter, Operator, OperatorRegistry};
 use storage_core::{
-    Backend, Context, Error, ErrorKind, Factory, Key, Location, Properties, Result, keys,
+    Backend, Context, Error, ErrorKind, Factory, Key, Location, Properties, Result,
 };
+use storage_http::keys;
 
 use crate::bridge::Bridge;
 use crate::collection::EmptyOnlyDeletes;

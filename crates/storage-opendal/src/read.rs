@@ -2,8 +2,8 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use opendal::{BufferStream, BytesRange};
-use storage_cloud::wire::may_be_range;
 use storage_core::{Body, ByteRange, Bytes, Error, ErrorKind, ReadReply, ReadRequest, Result};
+use storage_http::may_be_range;
 
 use crate::bridge::Bridge;
 use crate::errors::{call, translate};

@@ -3,11 +3,12 @@
 use reqsign_aws_v4::S3ExpressSessionConfig;
 use storage_cloud::s3_xml::MAX_KEY_BYTES;
 use storage_cloud::wire;
-use storage_core::{Error, ErrorKind, Properties, Result, keys};
+use storage_core::{Error, ErrorKind, Properties, Result};
 use url::{Host, Position, Url};
 
 use crate::environment::{Environment, is_true};
 use crate::errors::invalid_config;
+use crate::keys;
 use crate::region;
 
 /// How a bucket is reached.

@@ -1,13 +1,14 @@
 //! The checksum that an upload carries, for the store to verify.
 
 use storage_cloud::{Request, checksum};
-use storage_core::{Payload, Properties, Result, keys};
+use storage_core::{Payload, Properties, Result};
 
 use crate::address::Address;
 use crate::bucket::Bucket;
 use crate::environment::Environment;
 use crate::errors::invalid_config;
 use crate::extras::may_be_about_an_extra;
+use crate::keys;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Checksum {

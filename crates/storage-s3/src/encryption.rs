@@ -4,9 +4,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use md5::{Digest, Md5};
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use crate::errors::invalid_config;
+use crate::keys;
 use crate::options::header_value;
 
 const SSE: &str = "x-amz-server-side-encryption";

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use storage_cloud::wire;
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 use url::Url;
 
 use crate::config::{Config, nested, variable};
 use crate::errors::invalid_config;
+use crate::keys;
 
 /// A setting's value, and the name to blame if it is bad.
 pub(crate) struct Setting {

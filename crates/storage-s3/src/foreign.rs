@@ -1,7 +1,8 @@
 //! Other tools' names for the properties that must not be ignored.
 
 use storage_cloud::ForeignKeys;
-use storage_core::keys;
+
+use crate::keys;
 
 pub(crate) static FOREIGN: ForeignKeys = ForeignKeys {
     words: &["s3", "s3a", "s3n", "aws", "minio"],

@@ -17,6 +17,7 @@ mod environment;
 mod errors;
 mod extras;
 mod foreign;
+mod keys;
 mod list;
 mod options;
 mod presign;
@@ -28,7 +29,7 @@ mod upload;
 use std::sync::Arc;
 
 use storage_cloud::ForeignKeys;
-use storage_core::{Backend, Context, Factory, Key, Result, keys};
+use storage_core::{Backend, Context, Factory, Key, Result};
 
 const SCHEMES: &[&str] = &["s3", "s3a", "s3n"];
 
@@ -55,7 +56,7 @@ impl Factory for S3Factory {
     }
 
     fn keys(&self) -> Vec<Key> {
-        [keys::S3, keys::HTTP, keys::CATALOG].concat()
+        storage_cloud::with_shared_keys(&[keys::S3, storage_core::keys::SIGNER].concat())
     }
 
     fn key_for(&self, name: &str, value: &str) -> Option<Key> {

@@ -2,13 +2,14 @@
 
 use http::{HeaderMap, HeaderValue};
 use storage_cloud::{AttributeHeaders, Request, wire};
-use storage_core::{Key, Properties, Result, Version, WriteRequest, keys};
+use storage_core::{Key, Properties, Result, Version, WriteRequest};
 
 use crate::address::Address;
 use crate::checksum::Checksum;
 use crate::encryption::Encryption;
 use crate::environment::Environment;
 use crate::errors::invalid_config;
+use crate::keys;
 
 pub(crate) const ATTRIBUTES: AttributeHeaders = AttributeHeaders::new("x-amz-meta-");
 

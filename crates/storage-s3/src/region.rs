@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use storage_cloud::Refusal;
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use crate::environment::{Environment, Setting};
 use crate::errors::invalid_config;
+use crate::keys;
 
 /// Where a bucket is looked for first. Most look-alikes accept it too.
 pub(crate) const DEFAULT_REGION: &str = "us-east-1";

@@ -9,12 +9,13 @@ use reqsign_azure_storage::{
 };
 use reqsign_core::{Context, ProvideCredential};
 use storage_cloud::Source;
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use super::environment::{self, variable};
 use super::{explicit, managed};
 use crate::account::Account;
 use crate::errors::invalid_config;
+use crate::keys;
 
 /// The variable by which Azure's libraries are limited to some of their sources.
 const SELECTOR: &str = "AZURE_TOKEN_CREDENTIALS";

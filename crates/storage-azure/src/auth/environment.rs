@@ -1,9 +1,10 @@
 //! The variables by which Azure's own tools are given an account and its key.
 
-use storage_core::{Error, Key, Properties, Result, keys};
+use storage_core::{Error, Key, Properties, Result};
 
 use crate::account::Account;
 use crate::connection_string::ConnectionString;
+use crate::keys;
 
 pub(crate) const SERVICE_ENDPOINT: &str = "AZURE_STORAGE_SERVICE_ENDPOINT";
 
@@ -44,7 +45,7 @@ pub(crate) fn connection_string(
     account: &Account,
     given: &Properties,
 ) -> Result<Option<ConnectionString>> {
-    let mut known = keys::AZURE.iter().chain(keys::COMMON);
+    let mut known = keys::AZURE.iter().chain(storage_core::keys::COMMON);
     if known.any(|key| key.is_credential() && given.contains(key)) {
         return Ok(None);
     }

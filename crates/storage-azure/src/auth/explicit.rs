@@ -3,13 +3,14 @@
 use reqsign_azure_storage::{ClientSecretCredentialProvider, Credential};
 use reqsign_core::hash;
 use storage_cloud::{Source, wire};
-use storage_core::{Key, Properties, Result, keys};
+use storage_core::{Key, Properties, Result};
 
 use super::sas;
 use crate::account::Account;
 use crate::connection_string::ConnectionString;
 use crate::container::named_account;
 use crate::errors::invalid_config;
+use crate::keys;
 
 /// Set even when it is the default, so that the environment cannot redirect a given secret.
 const PUBLIC_AUTHORITY: &str = "https://login.microsoftonline.com";

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use http::request::Parts;
 use reqsign_azure_storage::Credential;
 use storage_cloud::{Cloud, ErrorTable, Source};
-use storage_core::{Key, Location, Properties, Result, async_trait, keys};
+use storage_core::{Location, Properties, Result, async_trait};
 
 pub(crate) use self::explicit::keep_only;
 pub(crate) use self::sign::without_expiry;
@@ -38,8 +38,6 @@ impl Azure {
 #[async_trait]
 impl Cloud for Azure {
     type Credential = Credential;
-    const SCHEMES: &'static [&'static str] = crate::SCHEMES;
-    const KEYS: &'static [Key] = keys::AZURE;
     const ERRORS: ErrorTable = crate::errors::ERRORS;
 
     fn explicit(&self, properties: &Properties) -> Result<Option<Source<Credential>>> {

@@ -172,3 +172,18 @@ fn our_key_settles_it_in_a_scope_or_a_later_build() {
     scoped.capabilities(S3).unwrap();
     scoped.capabilities("s3://other/k").unwrap_err();
 }
+
+#[test]
+fn every_spelling_belongs_to_one_key() {
+    let mut all = Storage::new().declared_keys().concat();
+    all.extend_from_slice(storage_bundle::keys::COMMON);
+    for key in &all {
+        for spelling in key.spellings() {
+            assert_eq!(spelling, spelling.to_ascii_lowercase());
+            let mut owners = all
+                .iter()
+                .filter(|other| other.spellings().any(|s| s == spelling));
+            assert!(owners.all(|other| other.name() == key.name()), "{spelling}");
+        }
+    }
+}

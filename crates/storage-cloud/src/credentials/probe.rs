@@ -7,7 +7,7 @@ use reqsign_core::{Context, Env};
 use storage_core::{Effect, Error, ErrorClass, ErrorKind, Result};
 use tokio::time::{Instant, sleep};
 
-use super::Surroundings;
+use super::Environment;
 
 /// For all attempts together.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -23,7 +23,7 @@ const PAUSES: [Duration; 4] = [
 /// `not_ready` has the statuses, besides the usual ones, by which the service asks for a retry.
 /// Once it `has_answered`, its failure is the request's, which the handle retries.
 pub(super) async fn ask<T, F>(
-    surroundings: Surroundings,
+    environment: Environment,
     look: impl Fn(Context) -> F,
     not_ready: &[u16],
     has_answered: bool,
@@ -32,7 +32,7 @@ where
     F: Future<Output = reqsign_core::Result<T>>,
 {
     let attempt = |patience| {
-        let outcome = surroundings.probing().run(patience, &look);
+        let outcome = environment.probing().run(patience, &look);
         async {
             outcome.await.map_err(|error| match error.status() {
                 Some(code) if not_ready.contains(&code) => error.with_kind(ErrorKind::Unavailable),
@@ -44,7 +44,7 @@ where
         return attempt(PATIENCE).await;
     }
     // A new pod's metadata server refuses connections for its first seconds.
-    let is_in_pod = surroundings.var("KUBERNETES_SERVICE_HOST").is_some();
+    let is_in_pod = environment.var("KUBERNETES_SERVICE_HOST").is_some();
     let may_pass = |error: &Error| {
         let is_unreachable = error.status().is_none() && error.effect() == Effect::NotApplied;
         error.class() == ErrorClass::Transient

@@ -10,9 +10,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use reqsign_core::{Context, ProvideCredential};
 use storage_core::{Error, ErrorKind, Result};
+use storage_http::Transport;
 
-use super::{Surroundings, probe};
-use crate::transport::Transport;
+use super::{Environment, probe};
 
 /// How long one place may take. A command may wait for a person to touch a key.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -148,8 +148,8 @@ impl<C: Send + Sync + Unpin + 'static> Source<C> {
             None => Arc::new(self.search(transport).await?),
         };
         for (name, trade) in &self.exchanges {
-            let surroundings = Surroundings::new(transport).with_env(&self.env);
-            let traded = surroundings.run(PATIENCE, |context| trade(context, credential));
+            let environment = Environment::new(transport).with_env(&self.env);
+            let traded = environment.run(PATIENCE, |context| trade(context, credential));
             credential = Arc::new(traded.await.map_err(|error| error.context(name))?);
         }
         Ok(credential)
@@ -158,12 +158,12 @@ impl<C: Send + Sync + Unpin + 'static> Source<C> {
     async fn search(&self, transport: &Transport) -> Result<C> {
         let mut tried = Vec::new();
         for (index, (name, place)) in self.places.iter().enumerate() {
-            let surroundings = Surroundings::new(transport).with_env(&self.env);
+            let environment = Environment::new(transport).with_env(&self.env);
             let has_answered = self.last_found.load(Ordering::Relaxed) == index;
             let found = match place {
-                Place::Configured(look) => surroundings.run(PATIENCE, look).await,
+                Place::Configured(look) => environment.run(PATIENCE, look).await,
                 Place::Probed(look, not_ready) => {
-                    probe::ask(surroundings, look, not_ready, has_answered).await
+                    probe::ask(environment, look, not_ready, has_answered).await
                 }
                 Place::Skipped(why) => {
                     tried.push(format!("{name} ({why})"));
@@ -213,7 +213,6 @@ mod tests {
     use storage_core::{Location, Properties};
 
     use super::*;
-    use crate::Settings;
 
     /// Answers after so many seconds.
     #[derive(Debug)]
@@ -232,7 +231,7 @@ mod tests {
     async fn load(source: Source<u64>) -> Result<u64, ErrorKind> {
         let root = Location::parse("toy://b").unwrap();
         let context = storage_core::Context::new(&root, Properties::default());
-        let transport = Transport::open(&context, &Settings::default()).unwrap();
+        let transport = Transport::open(&context, &Default::default()).unwrap();
         let found = source.load(&transport).await;
         found.map(|found| *found).map_err(|error| error.kind())
     }

@@ -17,13 +17,11 @@ use http::header::CONTENT_LENGTH;
 pub use item::ItemErrors;
 pub use object::AttributeHeaders;
 pub use refusal::Refusal;
-pub(crate) use refusal::retry_after;
 pub(crate) use sent::Sent;
 use storage_core::{Error, ErrorKind, Result, Version};
+use storage_http::{Download, header_text};
 pub use table::ErrorTable;
-pub(crate) use table::kind_of_status;
 
-use crate::transport::Download;
 use crate::{Element, wire};
 
 /// The longest reply that is read into memory, other than an object's bytes. A full page of the
@@ -184,9 +182,4 @@ fn is_web_page(body: &[u8]) -> bool {
             let found = body.trim_ascii_start().get(..start.len());
             found.is_some_and(|found| found.eq_ignore_ascii_case(start.as_bytes()))
         })
-}
-
-pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let text = str::from_utf8(headers.get(name)?.as_bytes()).ok()?.trim();
-    (!text.is_empty()).then_some(text)
 }

@@ -6,9 +6,9 @@ use std::task::{Poll, ready};
 use futures::{StreamExt, stream};
 use http::HeaderMap;
 use storage_core::{Attributes, Body, Error, ErrorKind, Metadata, ReadReply, Result};
+use storage_http::{Download, read_ahead};
 
 use super::{MAX_DOCUMENT, Reply};
-use crate::transport::{Download, read_ahead};
 use crate::wire;
 
 /// The headers in which a service keeps an object's attributes.

@@ -2,19 +2,16 @@
 
 use std::fmt;
 use std::pin::pin;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
 use futures::future::{Either, select};
 use http::HeaderMap;
 use storage_core::{Error, ErrorKind};
+use storage_http::{Transport, header_text, retry_after, runtime};
 
 use super::table::is_about_credentials;
-use super::{MAX_NOTICE, Reply, WEB_PAGE, header_text, is_web_page};
-use crate::transport::Transport;
-use crate::{Element, runtime};
-
-/// Longer waits are cut to this, so that adding one to a clock cannot overflow.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+use super::{MAX_NOTICE, Reply, WEB_PAGE, is_web_page};
+use crate::Element;
 
 const NO_STORE: &str = "the reply is not a store's, probably from a proxy or the wrong endpoint";
 
@@ -107,22 +104,4 @@ impl Reply {
         }
         self.evidence(error)
     }
-}
-
-/// `Retry-After`, in seconds or as a date. A date is measured on the server's own clock.
-pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = header_text(headers, "retry-after")?;
-    let date = |text| httpdate::parse_http_date(text).ok();
-    let wait = match text.parse::<f64>() {
-        Ok(seconds) if seconds >= 0.0 => {
-            Duration::try_from_secs_f64(seconds).unwrap_or(MAX_RETRY_AFTER)
-        }
-        Ok(_) => return None,
-        Err(_) => {
-            let now = header_text(headers, "date").and_then(date);
-            let wait = date(text)?.duration_since(now.unwrap_or_else(SystemTime::now));
-            wait.unwrap_or_default()
-        }
-    };
-    Some(wait.min(MAX_RETRY_AFTER))
 }

@@ -1,6 +1,7 @@
 //! From a status and a provider's code to a kind and an effect.
 
 use storage_core::{Condition, Effect, Error, ErrorKind};
+use storage_http::kind_of_status;
 
 /// How one service's refusals map to kinds.
 ///
@@ -104,26 +105,6 @@ impl ErrorTable {
             },
             None => ErrorKind::Unknown,
         }
-    }
-}
-
-pub(crate) fn kind_of_status(status: u16) -> ErrorKind {
-    match status {
-        304 => ErrorKind::NotModified,
-        401 => ErrorKind::CredentialsInvalid,
-        403 => ErrorKind::PermissionDenied,
-        404 => ErrorKind::NotFound,
-        407 => ErrorKind::InvalidConfig,
-        408 | 504 => ErrorKind::Timeout,
-        412 => ErrorKind::VersionMismatch,
-        413 => ErrorKind::TooLarge,
-        414 => ErrorKind::InvalidLocation,
-        416 => ErrorKind::RangeNotSatisfiable,
-        429 => ErrorKind::RateLimited,
-        500 | 502 | 503 => ErrorKind::Unavailable,
-        501 => ErrorKind::Unsupported,
-        507 => ErrorKind::StorageFull,
-        _ => ErrorKind::Unknown,
     }
 }
 

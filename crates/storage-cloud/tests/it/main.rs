@@ -7,13 +7,13 @@ mod limits;
 mod renewal;
 mod replies;
 mod secrets;
+mod serialize;
 mod signing;
 mod support;
 mod text;
 mod tls_and_proxies;
 #[cfg(unix)]
 mod token_services;
-mod travel;
 mod vending;
 
 use {storage_azure as _, storage_gcs as _, storage_s3 as _};

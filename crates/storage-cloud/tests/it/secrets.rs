@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use storage_cloud::checksum;
 use storage_io::{
-    Credentials, Error, Key, Location, PresignMethod, Properties, Storage, StorageBuilder, keys,
+    Credentials, Error, Key, Location, PresignMethod, Properties, Storage, StorageBuilder,
 };
 use storage_test_servers::{GcsServer, Reply, Request, Scripted};
 
@@ -107,9 +107,9 @@ fn plantings() -> Vec<(Cloud, Pairs)> {
     ]
 }
 
-fn secret_keys() -> impl Iterator<Item = &'static Key> {
-    let all = [keys::S3, keys::GCS, keys::AZURE, keys::CATALOG];
-    all.into_iter().flatten().filter(|key| key.is_secret())
+fn secret_keys() -> impl Iterator<Item = Key> {
+    let all = Storage::new().declared_keys().into_iter().flatten();
+    all.filter(|key| key.is_secret())
 }
 
 /// A server that quotes the whole request back, in each shape that a client reads.
@@ -308,8 +308,8 @@ async fn no_secret_shows_in_any_error_debug_output_or_log() {
         return;
     }
     let planted: Properties = plantings().into_iter().flat_map(|(_, all)| all).collect();
-    for key in secret_keys().filter(|key| **key != keys::S3_PROXY) {
-        assert!(planted.contains(key), "plant a canary in `{}`", key.name());
+    for key in secret_keys().filter(|key| !key.name().ends_with("proxy-uri")) {
+        assert!(planted.contains(&key), "plant a canary in `{}`", key.name());
     }
     let mut servers = Vec::from([400, 200, 307, 401, 403, 404, 412, 503].map(|s| echo(s, false)));
     servers.extend([200, 400, 500].map(|status| echo(status, true)));

@@ -14,15 +14,42 @@ use std::borrow::Cow;
 pub struct Key {
     name: Cow<'static, str>,
     aliases: &'static [&'static str],
-    pub(super) value: ValueType,
+    pub(crate) value: ValueType,
     is_secret: bool,
     is_credential: bool,
     is_for_one_host: bool,
+    role: Option<Role>,
     pub(super) is_family: bool,
 }
 
+/// The part that a property plays in choosing a backend's [`AuthMethod`](crate::AuthMethod). The
+/// handle reads it to decide what a scope inherits, and what a serialized handle needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum ValueType {
+#[non_exhaustive]
+pub enum Role {
+    /// A flag that has requests go without credentials.
+    Anonymous,
+    /// The catalog's endpoint that vends fresh credentials. A vended scope inherits it, and the
+    /// catalog's address and token are serialized with it.
+    Renewal,
+    /// A flag that turns renewal off.
+    RenewalSwitch,
+    /// Has the catalog sign each request. Of several that are set, the first declared decides: a
+    /// flag by its value, and any other by being set.
+    RemoteSigning,
+    /// Builds on a credential, as acting as another account does, and is replaced along with it.
+    Delegation,
+}
+
+impl Role {
+    /// Those of `keys` that play it.
+    pub fn among(self, keys: &[Key]) -> impl Iterator<Item = &Key> {
+        keys.iter().filter(move |key| key.role == Some(self))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ValueType {
     Text,
     Flag,
     Number,
@@ -40,6 +67,7 @@ impl Key {
             is_secret: false,
             is_credential: false,
             is_for_one_host: false,
+            role: None,
             is_family: false,
         }
     }
@@ -109,6 +137,13 @@ impl Key {
         self
     }
 
+    /// Gives it a part in authorizing requests.
+    #[must_use]
+    pub const fn role(mut self, role: Role) -> Self {
+        self.role = Some(role);
+        self
+    }
+
     /// It also stands for every `NAME.MEMBER`.
     #[must_use]
     pub const fn family(mut self) -> Self {
@@ -141,6 +176,11 @@ impl Key {
         self.is_for_one_host
     }
 
+    /// Whether it has the backend call a catalog, to renew or to sign.
+    pub fn calls_catalog(&self) -> bool {
+        matches!(self.role, Some(Role::Renewal | Role::RemoteSigning))
+    }
+
     /// Whether `name`, in lower case, is one of its spellings or a member of its family.
     pub fn matches(&self, name: &str) -> bool {
         self.spellings().any(|spelling| spelling == name) || self.member_of(name).is_some()
@@ -151,4 +191,29 @@ impl Key {
             .filter(|_| self.is_family)
             .find_map(|spelling| name.strip_prefix(spelling)?.strip_prefix('.'))
     }
+}
+
+/// Declares a constant for each [`Key`], and a list of them all that cannot miss one.
+///
+/// ```
+/// use storage_core::{Key, Role, declare_keys};
+///
+/// declare_keys! {
+///     /// The properties of MyDB.
+///     pub ALL:
+///     /// An access token.
+///     TOKEN = Key::text("mydb.token").secret().credential();
+///     /// Where a catalog renews it.
+///     REFRESH = Key::text("mydb.refresh-endpoint").credential().role(Role::Renewal);
+/// }
+/// assert_eq!(ALL, [TOKEN, REFRESH]);
+/// ```
+#[macro_export]
+macro_rules! declare_keys {
+    ($(#[$list_doc:meta])* $vis:vis $list:ident: $($(#[$doc:meta])* $name:ident = $key:expr;)*) => {
+        $($(#[$doc])* $vis const $name: $crate::Key = $key;)*
+
+        $(#[$list_doc])*
+        $vis const $list: &[$crate::Key] = &[$($name),*];
+    };
 }

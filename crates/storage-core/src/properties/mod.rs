@@ -11,8 +11,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use key::Key;
-use key::ValueType;
+pub(crate) use key::ValueType;
+pub use key::{Key, Role};
 use url::Url;
 
 use crate::text::excerpt;

@@ -79,30 +79,10 @@ fn values_that_may_be_secret_are_not_shown() {
         ("s3.endpoint", "me:canary@h"),
         ("n", "canary"),
     ]);
-    let url = properties.url(&keys::S3_ENDPOINT).unwrap_err();
+    let url = properties.url(&Key::url("s3.endpoint")).unwrap_err();
     let number = properties.number(&Key::number("n").secret()).unwrap_err();
     let secret = properties.secret(&Key::text("foreign"));
     assert!(!format!("{properties:?} {url:?} {number:?} {secret:?}").contains("canary"));
-}
-
-#[test]
-fn every_spelling_belongs_to_one_key() {
-    let all = [
-        keys::COMMON,
-        keys::HTTP,
-        keys::CATALOG,
-        keys::S3,
-        keys::GCS,
-        keys::AZURE,
-    ]
-    .concat();
-    for spelling in all.iter().flat_map(Key::spellings) {
-        assert_eq!(spelling, spelling.to_ascii_lowercase());
-        let owners = all
-            .iter()
-            .filter(|key| key.spellings().any(|s| s == spelling));
-        assert_eq!(owners.count(), 1, "{spelling}");
-    }
 }
 
 #[test]

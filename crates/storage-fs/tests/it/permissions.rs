@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use rustix::fs::{XattrFlags, getxattr, setxattr};
-use storage_core::{Backend, CopyRequest, Layer, Location, Result, Version, async_trait};
-use storage_io::Storage;
+use storage_core::{Backend, CopyRequest, Location, Result, Version, async_trait};
+use storage_io::{Layer, Storage};
 
 use crate::Disk;
 use crate::writing::upload_of_two_parts;

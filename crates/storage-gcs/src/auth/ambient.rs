@@ -8,10 +8,11 @@ use reqsign_core::Context;
 use reqsign_google::{Credential, VmMetadataCredentialProvider};
 use storage_cloud::Source;
 use storage_cloud::reqsign::signing_context;
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use super::key_file::{self, KeyFile};
 use super::{Found, Purpose, bearer};
+use crate::keys;
 
 const NAMED_FILE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 const GCLOUD_TOKEN: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN";

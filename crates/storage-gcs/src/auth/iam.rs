@@ -9,10 +9,11 @@ use reqsign_google::{
 };
 use storage_cloud::reqsign::{intercepted, redirected};
 use storage_cloud::wire;
-use storage_core::{Bytes, Key, Properties, Result, keys};
+use storage_core::{Bytes, Key, Properties, Result};
 
 use crate::endpoint::base_url;
 use crate::errors::invalid_config;
+use crate::keys;
 
 const GOOGLE: &str = "https://iamcredentials.googleapis.com";
 const SCOPE_BASE: &str = "https://www.googleapis.com/auth/";

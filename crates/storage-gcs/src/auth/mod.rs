@@ -11,13 +11,14 @@ use http::header::{AUTHORIZATION, HeaderValue};
 use http::request::Parts;
 use reqsign_google::{Credential, Token};
 use storage_cloud::{Client, Cloud, ErrorTable, Settings, Source, wire};
-use storage_core::{Context, Error, ErrorKind, Key, Properties, Result, async_trait, keys};
+use storage_core::{Context, Error, ErrorKind, Properties, Result, async_trait};
 
 use self::iam::Impersonation;
 pub(crate) use self::iam::{Iam, service_account_email};
 use self::key_file::KeyFile;
 use crate::endpoint::Endpoint;
 use crate::errors::{ERRORS, invalid_config};
+use crate::keys;
 
 /// What a credential is wanted for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,8 +56,6 @@ pub(crate) fn client(context: &Context, purpose: Purpose) -> Result<Client<Googl
 #[async_trait]
 impl Cloud for Google {
     type Credential = Credential;
-    const SCHEMES: &'static [&'static str] = crate::SCHEMES;
-    const KEYS: &'static [Key] = keys::GCS;
     const ERRORS: ErrorTable = ERRORS;
 
     /// A token wins over a key, since a catalog adds the one to properties that hold the other.

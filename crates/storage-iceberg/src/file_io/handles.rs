@@ -4,7 +4,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use storage_io::{Key, Properties, Result, Storage, keys};
 
-use crate::precedence::is_overruled;
+use crate::precedence::overruled_by;
 
 /// Vended credentials make each load of a table a new set of properties.
 const KEPT: usize = 256;
@@ -67,7 +67,8 @@ impl Handles {
         if uris.is_some_and(|(a, b)| a.trim_end_matches('/') != b.trim_end_matches('/')) {
             properties.retain(|name| !keys::CATALOG.iter().any(|key| key.matches(name)));
         }
-        properties.retain(|name| !is_overruled(name, given));
+        let is_overruled = overruled_by(given, &self.base);
+        properties.retain(|name| !is_overruled(name));
         properties
     }
 }

@@ -52,6 +52,11 @@ impl FileIoFactory {
         }
     }
 
+    /// The handle that it started from.
+    pub(crate) fn base(&self) -> &Storage {
+        self.handles.base()
+    }
+
     /// The factory's handle, with `properties` for what it leaves unset.
     pub(crate) fn handle(&self, properties: Properties) -> iceberg::Result<Storage> {
         self.handles.get(properties).map_err(to_iceberg)
@@ -83,14 +88,13 @@ impl StorageFactory for FileIoFactory {
 
 impl fmt::Debug for FileIoFactory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let base = self.handles.base();
-        f.debug_tuple("FileIoFactory").field(base).finish()
+        f.debug_tuple("FileIoFactory").field(self.base()).finish()
     }
 }
 
 impl From<FileIoFactory> for Wire {
     fn from(factory: FileIoFactory) -> Self {
-        let base = || factory.handles.base().clone();
+        let base = || factory.base().clone();
         Self {
             format: FORMAT,
             handle: factory.has_own_handle.then(base),

@@ -3,18 +3,11 @@
 use std::collections::HashMap;
 
 use iceberg::TableIdent;
-use storage_io::{Key, Properties, keys};
+use storage_io::{Key, Properties, Role, Storage, keys};
 
 use super::load::Reply;
 use super::path::table_path;
-use crate::precedence::is_overruled;
-
-const REFRESH_ENDPOINTS: [Key; 3] = [
-    keys::S3_REFRESH_ENDPOINT,
-    keys::GCS_REFRESH_ENDPOINT,
-    keys::ADLS_REFRESH_ENDPOINT,
-];
-const SIGNER_ENDPOINTS: [Key; 2] = [keys::SIGNER_ENDPOINT, keys::S3_SIGNER_ENDPOINT];
+use crate::precedence::overruled_by;
 
 /// The `catalog`'s properties, the table's `config` over them, and what the user has `given` over
 /// both; with a vended scope for each of the table's `storage-credentials`.
@@ -23,6 +16,7 @@ pub(super) fn properties(
     given: &HashMap<String, String>,
     table: &TableIdent,
     reply: &Reply,
+    storage: &Storage,
 ) -> HashMap<String, String> {
     let (path, uri) = (table_path(&catalog, table), catalog.get("uri").cloned());
     let mut all = catalog;
@@ -32,15 +26,18 @@ pub(super) fn properties(
     if let Some(signing) = &reply.remote_signing_config {
         let mut add = |key: &Key, value| all.insert(key.name().to_owned(), value);
         add(&keys::REMOTE_SIGNING_CONFIG, signing.to_string());
-        if !SIGNER_ENDPOINTS.iter().any(|key| named.contains(key)) {
+        // A backend may have an older name for it.
+        let mut set = named.iter().filter(|(_, value)| !value.is_empty());
+        if !set.any(|(name, _)| name.ends_with(keys::SIGNER_ENDPOINT.name())) {
             add(&keys::SIGNER_ENDPOINT, format!("{path}/sign"));
         }
     }
+    let declared = storage.declared_keys().concat();
     let credentials_path = format!("{path}/credentials");
     for (number, credential) in reply.storage_credentials.iter().flatten().enumerate() {
         // In the scope, the way to renew stays with the vended key when the user has one too.
         let mut scope = Properties::new();
-        for key in &REFRESH_ENDPOINTS {
+        for key in Role::Renewal.among(&declared) {
             scope.set(
                 key.name(),
                 named.get(key.name()).unwrap_or(&credentials_path),
@@ -53,7 +50,8 @@ pub(super) fn properties(
     }
 
     let users: Properties = given.iter().collect();
-    all.retain(|name, _| !is_limit(name) && !is_overruled(name, &users));
+    let is_overruled = overruled_by(&users, storage);
+    all.retain(|name, _| !is_limit(name) && !is_overruled(name));
     all.extend(given.clone());
     // The server may have moved the catalog, and renewal must follow it.
     all.extend(uri.map(|uri| ("uri".to_owned(), uri)));

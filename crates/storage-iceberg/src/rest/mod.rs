@@ -125,7 +125,13 @@ impl Catalog for RestCatalog {
     async fn load_table(&self, name: &TableIdent) -> Result<Table> {
         check_table(name)?;
         let (catalog, reply) = self.loader.load(&self.stock, name).await?;
-        let properties = access::properties(catalog, &self.given, name, &reply);
+        let properties = access::properties(
+            catalog,
+            &self.given,
+            name,
+            &reply,
+            self.tables.handles.base(),
+        );
         let table = self.tables.build(
             name,
             reply.metadata.into(),

@@ -8,39 +8,27 @@ use storage_core::{Key, Printable, Registry, Result, keys};
 
 use super::Grant;
 
-const LONGEST_KEY: usize = 256;
+pub(super) const LONGEST_KEY: usize = 256;
 /// Short names such as `uri` are near too many innocent ones.
 const SHORTEST: usize = 8;
 /// Looking for a near miss is slow, and nobody has typed more names than this by hand.
 const MOST_JUDGED: usize = 2000;
 
-/// The keys of this workspace, and of every factory in a registry, by each of their spellings.
+/// The keys of the handle, and of every factory in a registry.
 pub(crate) struct KnownKeys {
+    pub(crate) all: Vec<Key>,
     by_spelling: HashMap<String, Key>,
     /// Each with its keys.
-    factories: Vec<(Arc<Registration>, Vec<Key>)>,
+    pub(crate) factories: Vec<(Arc<Registration>, Vec<Key>)>,
 }
 
 impl KnownKeys {
     pub(crate) fn of(registry: &Registry) -> Self {
-        let built_in = [
-            keys::COMMON,
-            keys::HTTP,
-            keys::CATALOG,
-            keys::S3,
-            keys::GCS,
-            keys::AZURE,
-        ];
-        let mut seen = BTreeSet::new();
-        let schemes = registry.schemes();
-        let registrations = schemes.iter().filter_map(|scheme| registry.get(scheme));
-        let factories: Vec<_> = registrations
-            .filter(|registration| seen.insert(registration.id()))
-            .map(|registration| (registration.clone(), registration.factory().keys()))
-            .collect();
-        let declared = factories.iter().flat_map(|(_, keys)| keys);
+        let factories = registry.declared_keys();
+        let mut all = [keys::COMMON, keys::CATALOG].concat();
+        all.extend(factories.iter().flat_map(|(_, keys)| keys).cloned());
         let mut by_spelling: HashMap<String, Key> = HashMap::new();
-        for key in built_in.into_iter().flatten().chain(declared) {
+        for key in &all {
             for spelling in key.spellings() {
                 if by_spelling
                     .get(spelling)
@@ -51,6 +39,7 @@ impl KnownKeys {
             }
         }
         Self {
+            all,
             by_spelling,
             factories,
         }

@@ -5,14 +5,17 @@ mod plugins;
 mod scope;
 mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use known::KnownKeys;
+use known::LONGEST_KEY;
 pub(crate) use plugins::Plugins;
-pub(crate) use scope::{Grant, Prefix, Scope, is_catalog_call};
+pub(crate) use scope::{Grant, Prefix, Scope};
 pub(crate) use settings::{Settings, positive};
-use storage_core::{Error, ErrorKind, Key, Layer, Location, Properties, Result, keys};
+use storage_core::{Error, ErrorKind, Key, Location, Properties, Result, keys};
+
+use crate::Layer;
 
 /// Everything given to a builder, but for the registry.
 #[derive(Clone, Default)]
@@ -24,6 +27,8 @@ pub(crate) struct Config {
     pub(crate) jitter_seed: Option<u64>,
     /// What the properties name, made when the handle was built and kept for its backends to find.
     pub(crate) plugins: Arc<[Arc<Plugins>]>,
+    /// Names that came in a serialized handle, for a backend that is not linked here.
+    pub(crate) relayed: Arc<HashSet<String>>,
 }
 
 const SCOPE: &str = "scope";
@@ -82,6 +87,23 @@ impl Config {
 
     pub(crate) fn grants(&self) -> impl Iterator<Item = &Grant> {
         std::iter::once(&self.base).chain(self.scopes.iter().map(|scope| &scope.grant))
+    }
+
+    /// Removes the properties whose names are `unknown`, and notes those names. Any of them may be
+    /// meant for a backend that only another process links, which must not run without it.
+    pub(crate) fn leave_out(&mut self, is_unknown: impl Fn(&str) -> bool) {
+        let scopes = self.scopes.iter_mut().map(|scope| &mut scope.grant);
+        for Grant { properties, .. } in scopes.chain([&mut self.base]) {
+            let given = properties.clone();
+            properties.retain(|name| !is_unknown(name));
+            let set = given
+                .iter()
+                .filter(|(name, value)| !value.is_empty() && is_unknown(name));
+            let names = set
+                .map(|(name, _)| name)
+                .filter(|name| name.len() <= LONGEST_KEY);
+            properties.extend(names.map(|name| (format!("{}.{name}", keys::LEFT_OUT.name()), "1")));
+        }
     }
 
     /// Keeps, in every scope, the properties whose names `keep` accepts.

@@ -4,8 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use storage_core::{
-    Authority, CredentialProvider, ErrorKind, Key, Location, Properties, RequestSigner, Result,
-    keys,
+    CredentialProvider, ErrorKind, Key, Location, Properties, RequestSigner, Result, Role, keys,
 };
 
 #[derive(Clone)]
@@ -54,21 +53,7 @@ impl fmt::Display for Prefix {
     }
 }
 
-/// The properties that make a backend call a catalog to renew.
-const RENEWAL: &[Key] = &[
-    keys::S3_REFRESH_ENDPOINT,
-    keys::GCS_REFRESH_ENDPOINT,
-    keys::ADLS_REFRESH_ENDPOINT,
-];
-/// Those that make it call a catalog to sign.
-const SIGNING: &[Key] = &[
-    keys::S3_REMOTE_SIGNING_ENABLED,
-    keys::S3_SIGNER,
-    keys::REMOTE_SIGNING_CONFIG,
-];
 const CATALOG_AUTH: &[Key] = &[keys::CATALOG_TOKEN, keys::CATALOG_CREDENTIAL];
-/// No credential itself, since alone it builds on the outer one, but replaced along with it.
-const IMPERSONATION: Key = Key::text("gcs.impersonate").family();
 
 /// No scope sets these, not even for a handle that is narrowed to it.
 const WHOLE_HANDLE: &[Key] = &[
@@ -83,10 +68,6 @@ const WHOLE_HANDLE: &[Key] = &[
 
 fn is_among(keys: &[Key], name: &str) -> bool {
     keys.iter().any(|key| key.matches(name))
-}
-
-pub(crate) fn is_catalog_call(name: &str) -> bool {
-    is_among(RENEWAL, name) || is_among(SIGNING, name)
 }
 
 /// Properties, and the user's code that stands in for credentials.
@@ -139,6 +120,13 @@ impl Grant {
         })
     }
 
+    /// A property among `keys` that another process did not serialize, and that is still not set.
+    pub(crate) fn left_out<'a>(&'a self, keys: &[Key]) -> Option<&'a str> {
+        static LEFT_OUT: Key = keys::LEFT_OUT;
+        let mut names = self.properties.members(&LEFT_OUT).map(|(name, _)| name);
+        names.find(|name| is_among(keys, name) && self.properties.get(name).is_none())
+    }
+
     /// Forgets the unfollowed properties whose job is done.
     pub(crate) fn settle_unfollowed(&mut self, keys: &[Key], is_done: impl Fn(&str, &Key) -> bool) {
         let settled = self.unfollowed(keys);
@@ -149,23 +137,16 @@ impl Grant {
         }
     }
 
-    /// Whether a backend would use the catalog's address and token.
-    pub(crate) fn calls_catalog(&self) -> bool {
-        [keys::S3, keys::GCS, keys::AZURE].iter().any(|cloud| {
-            Authority::chosen_by(&self.properties, cloud).is_ok_and(Authority::calls_catalog)
-        })
-    }
-
     /// A catalog gives the way to renew or sign once, beside the credentials that it vends for
     /// each prefix, so that stays if the next credentials are `vended`.
     pub(crate) fn drop_credentials(&mut self, keys: &[Key], vended: bool) {
         self.provider = None;
         self.signer = None;
         let credentials = keys.iter().filter(|key| key.is_credential());
-        self.remove(credentials.filter(|key| !is_catalog_call(key.name())));
-        self.remove([&IMPERSONATION]);
+        self.remove(credentials.filter(|key| !key.calls_catalog()));
+        self.remove(Role::Delegation.among(keys));
         if !vended {
-            self.remove(RENEWAL.iter().chain(SIGNING));
+            self.remove(keys.iter().filter(|key| key.calls_catalog()));
         }
     }
 

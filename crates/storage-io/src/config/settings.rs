@@ -19,15 +19,20 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn new(properties: &Properties) -> Result<Self> {
+    /// `declared` may have further spellings of the part size.
+    pub(crate) fn new(properties: &Properties, declared: &[Key]) -> Result<Self> {
         let duration =
             |key: &Key, default| Ok::<_, Error>(properties.duration(key)?.unwrap_or(default));
         let attempts = properties.number(&keys::RETRY_MAX_ATTEMPTS)?;
         let attempts = attempts.map(|count| positive(&keys::RETRY_MAX_ATTEMPTS, count));
         let stall_timeout = duration(&keys::STALL_TIMEOUT, keys::DEFAULT_STALL_TIMEOUT)?;
-        let part_size = properties.size(&keys::PART_SIZE)?;
+        let mut spelled = declared
+            .iter()
+            .filter(|key| key.name() == keys::PART_SIZE.name());
+        let part_key = spelled.next_back().cloned().unwrap_or(keys::PART_SIZE);
+        let part_size = properties.size(&part_key)?;
         if part_size.is_some_and(|size| !(MIN_PART_SIZE..=MAX_PART_SIZE).contains(&size)) {
-            return Err(must_be(&keys::PART_SIZE, "between 5MiB and 5GiB"));
+            return Err(must_be(&part_key, "between 5MiB and 5GiB"));
         }
         Ok(Self {
             max_attempts: attempts.transpose()?,

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use storage_core::__private::Registration;
 use storage_core::{
     Context, Error, ErrorKind, Key, Location, Printable, Properties, Registry, Result, keys,
-    layered,
 };
 
 use crate::config::{Config, Grant, Plugins, Prefix, Scope, Settings};
+use crate::layered;
 use crate::request::{Place, Resources, Store, StoreId};
 
 /// The most backends that one handle keeps open.
@@ -48,21 +48,27 @@ impl Route {
         [keys::COMMON, &self.registration.factory().keys()].concat()
     }
 
-    fn refuse_unfollowed(&self, grant: &Grant, keys: &[Key]) -> Result<()> {
+    /// Refuses to open a store without a property that was meant for it.
+    fn refuse_dropped(&self, grant: &Grant, keys: &[Key]) -> Result<()> {
         let factory = self.registration.factory();
         let mut unfollowed = grant.unfollowed(keys);
-        match unfollowed.find(|(name, _)| !factory.is_for_other_stores(name, &self.place.name)) {
-            Some((name, key)) => {
-                let why = format!(
-                    "`{}` is not followed, and ignoring it would change the outcome; set `{}` \
-                     in its place, or remove it",
-                    Printable(name),
-                    key.name()
-                );
-                Err(Error::new(ErrorKind::InvalidConfig, why))
-            }
-            None => Ok(()),
-        }
+        let unfollowed =
+            unfollowed.find(|(name, _)| !factory.is_for_other_stores(name, &self.place.name));
+        let why = match (unfollowed, grant.left_out(keys)) {
+            (Some((name, key)), _) => format!(
+                "`{}` is not followed, and ignoring it would change the outcome; set `{}` in its \
+                 place, or remove it",
+                Printable(name),
+                key.name()
+            ),
+            (_, Some(name)) => format!(
+                "`{}` was left out of this handle by a process that does not link this backend; \
+                 link it there too",
+                Printable(name)
+            ),
+            (None, None) => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::InvalidConfig, why))
     }
 }
 
@@ -180,6 +186,7 @@ impl Router {
             layers: self.config.layers.clone(),
             jitter_seed: self.config.jitter_seed,
             plugins: self.config.plugins.clone(),
+            relayed: Arc::default(),
         };
         config.retain(|name| keys.iter().any(|key| key.matches(name)));
         let factory = route.registration.factory();
@@ -231,13 +238,15 @@ impl Router {
         }
         let grant = self.grant(route, &keys);
         self.require_scoped_login(location, route, &grant, &keys)?;
-        route.refuse_unfollowed(&grant, &keys)?;
-        let settings = Settings::new(&grant.properties)?;
+        route.refuse_dropped(&grant, &keys)?;
+        let settings = Settings::new(&grant.properties, &keys)?;
         let mut context = Context::new(location, grant.properties);
         let plugins = Plugins::named_by(&context.properties, &self.resources.shared)?;
         context.credential_provider = grant.provider.or(plugins.provider.clone());
         context.signer = grant.signer.or(plugins.signer.clone());
         context.shared = self.resources.shared.clone();
+        context.schemes = route.registration.factory().schemes().into();
+        context.keys = keys[keys::COMMON.len()..].into();
 
         let mut backend = route.registration.factory().open(&context)?;
         for (scheme, layer) in &self.config.layers {

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod checksums;
+mod cloud_keys;
 mod deletes;
 mod limits;
 mod link;
@@ -13,6 +14,6 @@ mod reading;
 mod renames;
 mod retries;
 mod routing;
+mod serialize;
 mod settling;
-mod travel;
 mod writing;

@@ -24,7 +24,7 @@ impl Factory for Spy {
     }
 
     fn keys(&self) -> Vec<Key> {
-        [keys::S3, keys::CATALOG].concat()
+        crate::cloud_keys::cloud_keys()
     }
 }
 

@@ -4,7 +4,7 @@ use reqsign_aws_v4::{Credential, IMDSv2CredentialProvider};
 use reqsign_core::Context;
 use storage_cloud::Source;
 use storage_cloud::reqsign::misconfigured;
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use super::profile::Profiles;
 use super::role::TokenService;
@@ -12,6 +12,7 @@ use super::{Found, static_keys};
 use crate::config::variable;
 use crate::environment::Environment;
 use crate::errors::invalid_config;
+use crate::keys;
 
 const METADATA_SWITCH: &str = "AWS_EC2_METADATA_DISABLED";
 

@@ -18,12 +18,13 @@ use reqsign_aws_v4::{Credential, RequestSigner};
 use reqsign_core::SignRequest;
 use storage_cloud::reqsign::{misconfigured, signing_context, signing_error, timestamp};
 use storage_cloud::{Cloud, ErrorTable, Settings, Source, wire};
-use storage_core::{Key, Properties, Result, async_trait, keys};
+use storage_core::{Properties, Result, async_trait};
 
 use self::role::{Role, TokenService};
 use crate::config::expand;
 use crate::environment::{Environment, Setting};
 use crate::errors::{ERRORS, invalid_config};
+use crate::keys;
 use crate::options::header_value;
 use crate::region::Region;
 
@@ -103,8 +104,6 @@ impl Aws {
 #[async_trait]
 impl Cloud for Aws {
     type Credential = Credential;
-    const SCHEMES: &'static [&'static str] = crate::SCHEMES;
-    const KEYS: &'static [Key] = keys::S3;
     const ERRORS: ErrorTable = ERRORS;
 
     fn explicit(&self, properties: &Properties) -> Result<Option<Source<Credential>>> {
@@ -135,11 +134,19 @@ impl Cloud for Aws {
 }
 
 pub(crate) fn settings(properties: &Properties, environment: &Environment) -> Result<Settings> {
+    let signer = properties.text(&keys::S3_SIGNER)?;
+    if let Some(name) = signer.filter(|name| !name.eq_ignore_ascii_case("S3V4RestSigner"))
+        && !properties.contains(&keys::S3_REMOTE_SIGNING_ENABLED)
+    {
+        let why = format!("`s3.signer` must be `S3V4RestSigner`, not `{name:.80}`");
+        return Err(crate::errors::invalid_config(why));
+    }
     let mut settings = Settings::default();
-    settings.proxy = properties.url(&keys::S3_PROXY)?;
-    settings.connect_timeout = properties.duration(&keys::S3_CONNECT_TIMEOUT)?;
+    settings.older_signer_keys = Some([keys::S3_SIGNER_URI, keys::S3_SIGNER_ENDPOINT]);
+    settings.transport.proxy = properties.url(&keys::S3_PROXY)?;
+    settings.transport.connect_timeout = properties.duration(&keys::S3_CONNECT_TIMEOUT)?;
     if let Some(Setting { name, value }) = environment.ca_bundle() {
-        settings.ca_file = Some((name, expand(name, &value)?));
+        settings.transport.ca_file = Some((name, expand(name, &value)?));
     }
     Ok(settings)
 }

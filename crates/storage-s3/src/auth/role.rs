@@ -9,12 +9,13 @@ use reqsign_aws_v4::{
 use reqsign_core::{Context, ProvideCredential, Signer};
 use storage_cloud::reqsign::{intercepted, misconfigured};
 use storage_cloud::wire;
-use storage_core::{Properties, Result, keys};
+use storage_core::{Properties, Result};
 
 use super::form::{self, SignedWhenSent};
 use super::{Found, bad_setting};
 use crate::environment::{Environment, Service};
 use crate::errors::invalid_config;
+use crate::keys;
 use crate::region::{self, DEFAULT_REGION};
 
 const DEFAULT_SESSION_NAME: &str = "storage";

@@ -5,12 +5,14 @@ mod report;
 
 use promises::{PROMISES, Promise};
 pub use report::{CheckReport, Guarantee, Verdict};
-use storage_io::{Error, ErrorKind, IntoLocation, Location, Result, Storage, keys};
+use storage_io::{Error, ErrorKind, IntoLocation, Location, Result, Storage};
 
 use crate::conformance::{CLEANUP, is_s3};
 use crate::{Outcome, Row, conformance};
 
 /// The check that tells whether a swap works at all.
+const UNQUOTED_ETAGS: &str = "s3.unquoted-etags";
+
 const PLAIN_SWAP: &str = "swap.alone";
 
 /// Finds out which guarantees the store at `prefix` really keeps.
@@ -44,8 +46,8 @@ async fn run(storage: &Storage, prefix: &Location) -> Result<CheckReport> {
         let mut guarantee = judge(promise, rows);
         if wants_unquoted && promise.sends_version && guarantee.verdict == Verdict::Broken {
             guarantee.advice = format!(
-                "set `{}=true`: swaps work on this store once the ETag is sent without quotes",
-                keys::S3_UNQUOTED_ETAGS.name()
+                "set `{UNQUOTED_ETAGS}=true`: swaps work on this store once the ETag is sent \
+                 without quotes"
             );
         }
         guarantee
@@ -78,8 +80,7 @@ async fn swaps_only_unquoted(storage: &Storage, prefix: &Location, rows: &[Row])
     if !is_s3(prefix) || !rows.iter().any(has_failed) {
         return false;
     }
-    let key = keys::S3_UNQUOTED_ETAGS;
-    let setting = [(key.name(), "true")];
+    let setting = [(UNQUOTED_ETAGS, "true")];
     match storage
         .to_builder()
         .scope(prefix.to_string(), setting)

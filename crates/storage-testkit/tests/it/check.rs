@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use storage_io::{
-    Backend, Capability, Context, ErrorKind, Factory, Registry, Result, Storage, keys, layered,
+    Backend, Capability, Context, ErrorKind, Factory, Registry, Result, Storage, layered,
 };
 use storage_mem::MemFactory;
 use storage_testkit::{Call, CheckReport, Claims, Fault, Faults, Script, Verdict, check};
@@ -103,14 +103,16 @@ async fn deviations_like_minios_do_not_break_commits() {
 
 #[tokio::test(start_paused = true)]
 async fn points_to_unquoted_etags_only_where_that_helps() {
-    let report =
-        check_look_alike(
-            |context| match context.properties.flag(&keys::S3_UNQUOTED_ETAGS) {
-                Ok(Some(true)) => vec![Defect::None],
-                _ => vec![Defect::RefusesEverySwap],
-            },
-        )
-        .await;
+    let report = check_look_alike(|context| {
+        match context
+            .properties
+            .flag(&storage_io::Key::flag("s3.unquoted-etags"))
+        {
+            Ok(Some(true)) => vec![Defect::None],
+            _ => vec![Defect::RefusesEverySwap],
+        }
+    })
+    .await;
     let swap = report.rows().iter().find(|row| row.name == "swap").unwrap();
     assert_eq!(swap.verdict, Verdict::Broken);
     assert!(swap.advice.contains("`s3.unquoted-etags=true`"), "{report}");

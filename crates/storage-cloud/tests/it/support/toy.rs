@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use storage_cloud::{
     AttributeHeaders, Client, Cloud, ErrorTable, Reply, Request, Settings, Source,
 };
-use storage_core::{Context, ErrorKind, Key, Location, Properties, Result, async_trait};
+use storage_core::{Context, ErrorKind, Location, Properties, Result, async_trait};
 
 pub(crate) const TOKEN: &str = "toy-bearer-token";
 
@@ -18,10 +18,6 @@ pub(crate) struct Toy(Mutex<Option<Source<String>>>);
 #[async_trait]
 impl Cloud for Toy {
     type Credential = String;
-
-    const SCHEMES: &'static [&'static str] = &["toy"];
-
-    const KEYS: &'static [Key] = &[];
 
     const ERRORS: ErrorTable = ErrorTable::new(
         &[

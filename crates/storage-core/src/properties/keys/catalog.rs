@@ -1,8 +1,10 @@
 //! The properties by which a backend reaches an Iceberg REST catalog, to renew or to sign.
 
-keys! {
+use crate::{Key, Role, declare_keys};
+
+declare_keys! {
     /// The properties by which a backend reaches an Iceberg REST catalog, to renew or to sign.
-    CATALOG:
+    pub CATALOG:
     /// The catalog's base URL.
     CATALOG_URI = Key::text("uri");
     /// A bearer token for the catalog.
@@ -19,4 +21,15 @@ keys! {
     CATALOG_OAUTH2_RESOURCE = Key::text("resource");
     /// Headers for each request to the catalog, as `header.NAME`.
     CATALOG_HEADER = Key::text("header").family().secret();
+}
+
+declare_keys! {
+    /// The properties of a catalog's signer, for a backend that can use one.
+    pub SIGNER:
+    /// The signer's base URL, if not `uri`.
+    SIGNER_URI = Key::text("signer.uri");
+    /// The signer's endpoint: absolute, or relative to its base.
+    SIGNER_ENDPOINT = Key::text("signer.endpoint");
+    /// The table's remote signing configuration, as JSON. It may hold headers for the signer.
+    REMOTE_SIGNING_CONFIG = Key::text("remote-signing-config").secret().role(Role::RemoteSigning);
 }

@@ -1,8 +1,10 @@
 //! The properties of the handle itself, and of any backend.
 
-keys! {
+use crate::{Key, declare_keys};
+
+declare_keys! {
     /// The properties of the handle itself, and of any backend.
-    COMMON:
+    pub COMMON:
     /// How often one request is tried, the first time included.
     RETRY_MAX_ATTEMPTS = Key::number("retry.max-attempts");
     /// How long one request is retried for. Progress renews it.
@@ -19,8 +21,8 @@ keys! {
     MAX_CONNECTIONS = Key::number("io.max-connections");
     /// The most bytes that the handle's transfers buffer.
     MAX_BYTES_IN_FLIGHT = Key::size("io.max-bytes-in-flight");
-    /// The size of an upload's parts.
-    PART_SIZE = Key::size("io.part-size").or(&["s3.multipart.part-size-bytes"]);
+    /// The size of an upload's parts. A backend may declare it again, with further spellings.
+    PART_SIZE = Key::size("io.part-size");
     /// Whether a read that is slow to start is sent a second time.
     HEDGE_READS = Key::flag("io.hedge-reads");
     /// Whether a whole read is checked against the checksum that the store holds.
@@ -32,6 +34,9 @@ keys! {
     /// Set by the handle. Each member is a property that must not be ignored and cannot be followed,
     /// and its value is the key to set in its place.
     UNFOLLOWED = Key::text("io.unfollowed").family();
+    /// Set by the handle. Each member is a property that was not serialized, as no linked backend
+    /// declared it. A backend that does declare it is refused.
+    LEFT_OUT = Key::text("io.left-out").family();
     /// Whether a cloud location that no scope has credentials for is an error. Any vended scope sets it.
     VENDED_ONLY = Key::flag("credentials.vended-only");
     /// Whether a cloud's credentials are looked for in the environment, if none are given.

@@ -1,0 +1,104 @@
+//! The token and address for one REST catalog.
+
+use std::sync::Arc;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
+use serde::de::DeserializeOwned;
+use storage_core::{Context, Error, ErrorKind, Properties, Result, keys};
+
+use super::call::Call;
+use super::oauth;
+use crate::token_cache::Cache;
+use crate::{Expiring, Transport, header};
+
+/// The token and headers for one catalog, which all of its tables share. An OAuth2 token is renewed
+/// ahead of its end, and when it is refused.
+pub struct Session {
+    transport: Transport,
+    headers: HeaderMap,
+    token: Option<Arc<Cache<HeaderValue>>>,
+}
+
+impl Session {
+    /// The session for the catalog in the context's properties. This does no I/O.
+    pub fn shared(context: &Context, transport: &Transport) -> Result<Arc<Self>> {
+        let properties = &context.properties;
+        let settings: Vec<_> = properties
+            .iter()
+            .filter(|(name, _)| keys::CATALOG.iter().any(|key| key.matches(name)))
+            .collect();
+        let name = format!("{} {settings:?}", transport.identity());
+        let make = || Self::new(properties, transport.clone());
+        context.shared.get_or_make(&name, make)
+    }
+
+    fn new(properties: &Properties, transport: Transport) -> Result<Self> {
+        let headers = secret_headers(properties.members(&keys::CATALOG_HEADER))?;
+        let given = properties.text(&keys::CATALOG_TOKEN)?;
+        let given = given.map(oauth::bearer).transpose()?;
+        let token = match oauth::token_call(properties, &headers)? {
+            Some(call) => {
+                let expires_at = None;
+                let first = given.map(|value| Expiring { value, expires_at });
+                let transport = transport.clone();
+                let fetch = move || oauth::fetch_token(call.clone(), transport.clone());
+                Some(Cache::renewing(first, fetch))
+            }
+            None => given.map(Cache::fixed),
+        };
+        Ok(Self {
+            transport,
+            headers,
+            token: token.map(Arc::new),
+        })
+    }
+
+    /// Sends `call` with the catalog's token, and once more with a new one if that is refused.
+    pub async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<(T, HeaderMap)> {
+        const WHO: &str = "the catalog";
+        let call = call.with_defaults(&self.headers);
+        let Some(tokens) = &self.token else {
+            return call.send(&self.transport, WHO).await;
+        };
+        let mut token = tokens.get().await?;
+        let mut may_renew = true;
+        loop {
+            let mut call = call.clone();
+            call.headers.insert(AUTHORIZATION, token.value.clone());
+            let refusal = match call.send(&self.transport, WHO).await {
+                Err(error) if matches!(error.status(), Some(401 | 419)) => error,
+                outcome => {
+                    token.note_accepted();
+                    return outcome;
+                }
+            };
+            if !std::mem::take(&mut may_renew) {
+                return Err(refusal);
+            }
+            token = tokens.replace(&token).await?.ok_or(refusal)?;
+        }
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}
+
+/// Headers for a catalog. Any of them may be a key.
+pub fn secret_headers<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Result<HeaderMap> {
+    const MAX_HEADERS: usize = 256;
+    let mut headers = HeaderMap::new();
+    for (name, value) in pairs {
+        if headers.len() == MAX_HEADERS {
+            let why = format!("more than {MAX_HEADERS} headers are set for the catalog");
+            return Err(Error::new(ErrorKind::InvalidConfig, why));
+        }
+        let (name, mut value) = header(name, value)?;
+        value.set_sensitive(true);
+        headers.append(name, value);
+    }
+    Ok(headers)
+}
