@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  # Also runs the whole release check.
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -17,16 +19,13 @@ env:
   RUSTUP_TOOLCHAIN: "1.95"
 
 jobs:
-  xtask:
-    name: ${{ matrix.task }}
+  check:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
-    strategy:
-      fail-fast: false
-      matrix:
-        task: [lint, test, interop, release-check]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: actions/setup-python@v5
         with:
@@ -34,10 +33,9 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 20
-      - if: matrix.task != 'test'
-        uses: mamba-org/setup-micromamba@v2
-      - if: matrix.task == 'interop'
-        run: sudo apt-get update && sudo apt-get install --yes strace openssh-client openssh-server
-      - run: cargo xtask ${{ matrix.task }}
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run
         env:
-          XTASK_ONE_BUILD: ${{ matrix.task == 'lint' && 1 || 0 }}
+          CI_BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
+      - if: github.event_name == 'workflow_dispatch'
+        run: cargo xtask release-check

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::process::{Failures, output};
 use crate::workspace::Workspace;
 
-const HTTP: &[&str] = &["http", "hyper", "reqwest", "rustls", "storage-cloud"];
+const HTTP: &[&str] = &["http", "hyper", "reqwest", "rustls", "storage-http"];
 /// Without AWS's signer, which Google's uses for external accounts.
 const S3: &[&str] = &["storage-s3"];
 const GCS: &[&str] = &["storage-gcs", "reqsign-google"];
@@ -30,7 +30,12 @@ const RULES: &[Rule] = &[
     rule("storage-bundle", "s3", &[S3, HTTP], &[GCS, AZURE, OPENDAL]),
     rule("storage-bundle", "gcs", &[GCS], &[S3, AZURE, OPENDAL]),
     rule("storage-bundle", "azure", &[AZURE], &[S3, GCS, OPENDAL]),
-    rule("storage-bundle", "default", &[S3, GCS, AZURE], &[OPENDAL]),
+    rule(
+        "storage-bundle",
+        "default,commit",
+        &[S3, GCS, AZURE],
+        &[OPENDAL],
+    ),
     rule("storage-bundle", "opendal", &[OPENDAL], &[]),
     rule("storage-cli", "default", &[S3, GCS, AZURE], &[OPENDAL]),
 ];

@@ -62,7 +62,7 @@ enum Check {
 
 pub(crate) fn run_checks(workspace: &Workspace, selection: &Selection) -> Result<()> {
     let names = &selection.packages;
-    let build = Build::of_task(workspace, names)?;
+    let build = Build::new(workspace, names)?;
     run_steps(&selection.checks, |check| match check {
         Check::Manifests => manifests::check(workspace),
         Check::Format => format(workspace),
@@ -94,7 +94,7 @@ fn format(workspace: &Workspace) -> Result<()> {
 }
 
 pub(crate) fn clippy(build: &Build) -> Command {
-    let mut command = build.cargo_with_all_features("clippy");
+    let mut command = build.cargo("clippy");
     command.args(["--locked", "--all-targets", "--keep-going"]);
     command.args(DENY_WARNINGS);
     command

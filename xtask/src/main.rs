@@ -26,10 +26,8 @@ use crate::workspace::Workspace;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
-    /// Runs every test that needs no more than Rust, Python and Node, and the quickstart.
+    /// Installs and starts the servers, and runs the tests and the quickstart.
     Test(test::Selection),
-    /// Runs the tests against MinIO, which is installed from conda-forge, and all of Iceberg's.
-    Interop(test::Selection),
     /// Checks formatting, manifests, dependencies, lints, docs and the public API.
     Lint(lint::Selection),
     /// Writes the listings of the public API, to accept additions to it.
@@ -45,6 +43,10 @@ enum Task {
     ReleaseCheck {
         /// The steps to run [default: all].
         steps: Vec<release::Step>,
+        /// Runs only the steps for code that `lint` and `test` do not build, and only where that
+        /// code has changed since this commit.
+        #[arg(long, value_name = "COMMIT", conflicts_with = "steps")]
+        changed_since: Option<String>,
     },
     /// Runs the seeded fault simulations for longer than the tests do.
     Simulate {
@@ -87,13 +89,16 @@ fn run(task: Task) -> Result<()> {
     let workspace = Workspace::load()?;
     match task {
         Task::Test(selection) => test::test(&workspace, &selection),
-        Task::Interop(selection) => test::interop(&workspace, &selection),
         Task::Lint(selection) => lint::run_checks(&workspace, &selection),
         Task::AcceptApi {
             packages,
             allow_breaks,
         } => api::accept(&workspace, &packages, allow_breaks),
-        Task::ReleaseCheck { steps } => release::check(&workspace, &steps),
+        Task::ReleaseCheck {
+            changed_since: Some(commit),
+            ..
+        } => release::check_changed(&workspace, &commit),
+        Task::ReleaseCheck { steps, .. } => release::check(&workspace, &steps),
         Task::Simulate { seeds, first_seed } => launch::simulate(&workspace, seeds, first_seed),
         Task::Bench { arguments } => launch::bench(&workspace, &arguments),
         Task::Servers { servers } => launch::servers(&workspace, &servers),

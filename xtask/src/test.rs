@@ -1,30 +1,21 @@
-//! `cargo xtask test` and `cargo xtask interop`.
+//! `cargo xtask test`.
 
 use std::ffi::OsString;
-use std::process::Command;
+use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
+use clap::ValueEnum;
 
-use crate::build::{Build, is_one_build};
+use crate::build::Build;
 use crate::process::{Failures, run};
-use crate::quickstart;
 use crate::servers::{Kind, Servers};
-use crate::workspace::{BALLISTA, ICEBERG, SQLITE, SQLITE_MANIFEST, Workspace};
-
-const TEST_SERVERS: &[Kind] = &[Kind::Moto, Kind::Azurite, Kind::Webdav, Kind::FakeGcs];
-const INTEROP_SERVERS: &[Kind] = &[
-    Kind::Moto,
-    Kind::Azurite,
-    Kind::FakeGcs,
-    Kind::Minio,
-    Kind::Rclone,
-    Kind::Seaweedfs,
-];
+use crate::workspace::{BALLISTA, SQLITE, SQLITE_MANIFEST, Workspace};
+use crate::{install, quickstart};
 
 /// Which tests to run.
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct Selection {
-    /// Only this package's tests. May be repeated.
+    /// Only this package's tests. May be repeated [default: all but storage-ballista].
     #[arg(short, long = "package", value_name = "NAME")]
     packages: Vec<String>,
     /// Only tests whose names contain this.
@@ -35,86 +26,51 @@ pub(crate) struct Selection {
 }
 
 pub(crate) fn test(workspace: &Workspace, selection: &Selection) -> Result<()> {
-    let build = Build::of_task(workspace, &selection.packages)?;
-    let mut commands = Vec::new();
-    if !build.packages.is_empty() {
-        commands.push(build.cargo_test(&build.targets_without_interop()));
-    }
-    if build.has_library() {
-        commands.push(build.cargo_test(&["--doc"]));
-    }
-    if selection.has(SQLITE) {
-        commands.push(sqlite_tests(workspace));
-    }
-    let servers = Servers::start(workspace, TEST_SERVERS)?;
-    selection.run(commands, Some(&build), servers)
-}
-
-/// The `interop` targets of the default members, and every test of a heavy package.
-pub(crate) fn interop(workspace: &Workspace, selection: &Selection) -> Result<()> {
-    let servers = || Servers::start(workspace, INTEROP_SERVERS);
-    let mut build = Build::of_task(workspace, &selection.packages)?;
-    if selection.packages.is_empty() && is_one_build() {
-        // `test` has Iceberg's other tests then. These ones run its example.
-        run(build.cargo("build").arg("--examples"))?;
-        let tests = build.cargo_test(&build.integration_tests(true));
-        return selection.run(vec![tests], None, servers()?);
-    }
-    let asks_for_ballista = build.packages.iter().any(|p| p.name == BALLISTA);
-    build.packages.retain(|package| !package.is_heavy());
-    let targets = build.integration_tests(true);
-    let mut commands = Vec::new();
-    if !targets.is_empty() {
-        commands.push(build.cargo_test(&targets));
-    }
-    for (heavy, is_asked) in [
-        (ICEBERG, selection.has(ICEBERG)),
-        (BALLISTA, asks_for_ballista),
-    ] {
-        if is_asked {
-            commands.push(Build::new(workspace, &[heavy])?.cargo_test(&[]));
+    let names = &selection.packages;
+    let build = Build::new(workspace, names)?;
+    let nextest = install::nextest(workspace)?;
+    let nextest = || {
+        let mut command = workspace.cargo_plugin(&nextest);
+        command.args(["nextest", "run"]);
+        build.select(command)
+    };
+    let mut tests = Vec::new();
+    let mut servers = thread::scope(|scope| {
+        let servers = scope.spawn(|| Servers::start(workspace, Kind::value_variants()));
+        if !build.packages.is_empty() {
+            run(nextest().arg("--no-run"))?;
+            tests.push(nextest());
         }
+        servers.join().map_err(|_| anyhow!("no servers started"))?
+    })?;
+    if build.has_library() {
+        let mut doctests = build.cargo("test");
+        doctests.args(["--no-fail-fast", "--doc"]);
+        tests.push(doctests);
     }
-    ensure!(!commands.is_empty(), "these packages have no interop tests");
-    selection.run(commands, None, servers()?)
+    if names.is_empty() || names.iter().any(|name| name == SQLITE) {
+        let mut sqlite = workspace.cargo("test");
+        sqlite.args(["--no-fail-fast", "--manifest-path", SQLITE_MANIFEST]);
+        tests.push(sqlite);
+    }
+
+    let mut failures = Failures::default();
+    for mut command in tests {
+        let command = command.arg("--").args(&selection.filter);
+        let command = command.args(&selection.harness);
+        failures.note(run(servers.environment.apply(command)))?;
+    }
+    if names.is_empty() && selection.filter.is_none() {
+        failures.note(quickstart::on_disk_and_s3(build.cargo("build"), &servers))?;
+    }
+    failures.note(servers.check())?;
+    failures.finish()
 }
 
 pub(crate) fn ballista(workspace: &Workspace) -> Result<()> {
-    let mut selection = Selection::default();
-    selection.packages.push(BALLISTA.to_owned());
-    interop(workspace, &selection)
-}
-
-fn sqlite_tests(workspace: &Workspace) -> Command {
-    let mut command = workspace.cargo("test");
-    command.args(["--no-fail-fast", "--manifest-path", SQLITE_MANIFEST]);
-    command
-}
-
-impl Selection {
-    fn has(&self, package: &str) -> bool {
-        self.packages.is_empty() || self.packages.iter().any(|name| name == package)
-    }
-
-    /// Runs each `cargo test`, and then the quickstart of `examples` if nothing was left out.
-    fn run(
-        &self,
-        tests: Vec<Command>,
-        examples: Option<&Build>,
-        mut servers: Servers,
-    ) -> Result<()> {
-        let mut failures = Failures::default();
-        for mut cargo_test in tests {
-            cargo_test.arg("--").args(&self.filter).args(&self.harness);
-            failures.note(run(servers.environment.apply(&mut cargo_test)))?;
-        }
-        if let Some(build) = examples
-            && self.packages.is_empty()
-            && self.filter.is_none()
-        {
-            failures.note(quickstart::on_disk_and_s3(build.cargo("build"), &servers))?;
-        }
-        failures.note(servers.check())?;
-        failures.finish()
-    }
+    let selection = Selection {
+        packages: vec![BALLISTA.to_owned()],
+        ..Selection::default()
+    };
+    test(workspace, &selection)
 }

@@ -12,20 +12,19 @@ use serde::Deserialize;
 use crate::process;
 
 /// Built apart from the workspace, as a third party's backend would be.
-pub(crate) const SQLITE_MANIFEST: &str = "crates/storage-sqlite/Cargo.toml";
+pub(crate) const SQLITE_MANIFEST: &str = "crates/dev/sqlite/Cargo.toml";
 /// Built apart from the workspace, since it builds the libraries that it compares us with.
-pub(crate) const BENCH_MANIFEST: &str = "crates/storage-bench/Cargo.toml";
+pub(crate) const BENCH_MANIFEST: &str = "crates/dev/bench/Cargo.toml";
 /// Built apart from the workspace, since it links libFuzzer.
-pub(crate) const FUZZ_MANIFEST: &str = "crates/storage-fuzz/Cargo.toml";
+pub(crate) const FUZZ_MANIFEST: &str = "crates/dev/fuzz/Cargo.toml";
 pub(crate) const OUTSIDE_MANIFESTS: [&str; 3] = [SQLITE_MANIFEST, BENCH_MANIFEST, FUZZ_MANIFEST];
 
 pub(crate) const SQLITE: &str = "storage-sqlite";
 pub(crate) const ICEBERG: &str = "storage-iceberg";
 pub(crate) const BALLISTA: &str = "storage-ballista";
 
-/// The features that turn on a crate's own tests, and are no part of its API.
-pub(crate) const SERVERS: &str = "servers";
-pub(crate) const INTEROP: &str = "interop";
+/// The feature that turns on a crate's own tests, and is no part of its API.
+const SERVERS: &str = "servers";
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Workspace {
@@ -66,17 +65,14 @@ pub(crate) struct Dependency {
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Target {
-    pub(crate) name: String,
     pub(crate) kind: Vec<String>,
-    #[serde(default, rename = "required-features")]
-    pub(crate) required_features: Vec<String>,
 }
 
 impl Workspace {
     pub(crate) fn load() -> Result<Self> {
         // Read at run time: one build folder can serve several checkouts.
         let here = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| ".".into());
-        let mut metadata = cargo_in(Path::new(&here));
+        let mut metadata = run_in(&cargo(), Path::new(&here));
         metadata.args(["metadata", "--no-deps", "--format-version", "1"]);
         if let Some(target) = env::var_os("CARGO_TARGET_DIR").filter(|dir| !dir.is_empty()) {
             metadata.env("CARGO_TARGET_DIR", std::path::absolute(target)?);
@@ -86,10 +82,15 @@ impl Workspace {
 
     /// Cargo at the root. Crates outside the workspace get the same build folder.
     pub(crate) fn cargo(&self, subcommand: &str) -> Command {
-        let mut command = cargo_in(&self.root);
+        let mut command = self.cargo_plugin(&cargo());
+        command.arg(subcommand);
         command
-            .arg(subcommand)
-            .env("CARGO_TARGET_DIR", &self.target);
+    }
+
+    /// A `program` that runs Cargo, set up as [`cargo`](Self::cargo) is.
+    pub(crate) fn cargo_plugin(&self, program: &Path) -> Command {
+        let mut command = run_in(program, &self.root);
+        command.env("CARGO_TARGET_DIR", &self.target);
         command
     }
 
@@ -125,7 +126,7 @@ impl Package {
     /// The features that users choose from, with `default` if it has one.
     pub(crate) fn public_features(&self) -> impl Iterator<Item = &str> {
         let all = self.features.keys().map(String::as_str);
-        all.filter(|feature| ![SERVERS, INTEROP].contains(feature))
+        all.filter(|feature| *feature != SERVERS)
     }
 }
 
@@ -135,8 +136,12 @@ impl Target {
     }
 }
 
-fn cargo_in(folder: &Path) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+fn cargo() -> PathBuf {
+    env::var_os("CARGO").map_or_else(|| "cargo".into(), PathBuf::from)
+}
+
+fn run_in(program: &Path, folder: &Path) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(folder);
     // `cargo run` describes xtask in these. Build scripts that watch them (ring's does) would
     // run again each time a build moves between xtask and the shell.

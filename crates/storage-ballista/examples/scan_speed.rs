@@ -2,8 +2,8 @@
 //! cloud shape. Its one argument is the benchmark's program, which serves the files:
 //!
 //! ```sh
-//! cargo build --release --manifest-path crates/storage-bench/Cargo.toml
-//! cargo run -p storage-ballista --example scan_speed -- crates/storage-bench/target/release/storage-bench
+//! cargo build --release --manifest-path crates/dev/bench/Cargo.toml
+//! cargo run -p storage-ballista --example scan_speed -- crates/dev/bench/target/release/storage-bench
 //! ```
 
 use std::fs::{self, File};

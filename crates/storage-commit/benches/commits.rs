@@ -3,9 +3,9 @@
 //! The store is in memory, behind a layer that delays each request. Figures that depend on request
 //! latency alone are taken on a paused clock, and the rest on the real one.
 
-#[path = "../tests/support/link.rs"]
+#[path = "../tests/it/link.rs"]
 mod link;
-#[path = "../tests/support/workloads.rs"]
+#[path = "../tests/it/workloads.rs"]
 mod workloads;
 
 use std::time::{Duration, Instant};

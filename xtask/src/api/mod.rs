@@ -42,10 +42,7 @@ pub(crate) fn check(workspace: &Workspace, build: &Build) -> Result<()> {
 pub(crate) fn accept(workspace: &Workspace, names: &[String], allow_breaks: bool) -> Result<()> {
     // The builds that CI and `release-check` make, so that their dependencies serve again.
     let builds = match names {
-        [] => vec![
-            Build::with_iceberg(workspace),
-            Build::new(workspace, &[BALLISTA])?,
-        ],
+        [] => vec![Build::usual(workspace), Build::new(workspace, &[BALLISTA])?],
         _ => vec![Build::new(workspace, names)?],
     };
     let mut changed = Vec::new();

@@ -28,7 +28,7 @@ pub(super) fn document(workspace: &Workspace, build: &Build, lints: &str) -> Res
         let _ = fs::remove_file(json.with_extension("").join("index.html"));
         let _ = fs::remove_file(json);
     }
-    let mut cargo = build.cargo_with_all_features("doc");
+    let mut cargo = build.cargo("doc");
     // Examples bring in the features of the dev-dependencies, with which clippy has checked all.
     cargo.args(["--no-deps", "--keep-going", "--lib", "--examples"]);
     run(cargo

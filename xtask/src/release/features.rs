@@ -22,7 +22,7 @@ pub(super) fn of_default_members(workspace: &Workspace, packaged: &Packaged) -> 
 /// Varies our own features only. Other crates keep the features that they have in `build`, as each
 /// change there would check Arrow and DataFusion again.
 pub(super) fn of_heavy(package: &Package, build: &Build, packaged: &Packaged) -> Result<()> {
-    let mut tree = build.cargo_with_all_features("tree");
+    let mut tree = build.cargo("tree");
     tree.args(["--edges=normal,dev,no-proc-macro", "--prefix=none"]);
     packaged.set_anchor(&pins(&output(tree.arg("--format={p}|{f}|"))?))?;
     run_all(each_alone(package, packaged, &["--package", ANCHOR])?)

@@ -6,13 +6,14 @@ mod packaged;
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use clap::ValueEnum;
 
 use self::packaged::Packaged;
 use crate::build::Build;
-use crate::process::{Failures, run, run_all, run_steps};
+use crate::process::{Failures, output, run, run_all, run_steps};
 use crate::workspace::{BALLISTA, BENCH_MANIFEST, FUZZ_MANIFEST, ICEBERG, Workspace, read};
 use crate::{api, lint, manifests, test};
 
@@ -44,6 +45,41 @@ pub(crate) enum Step {
     BallistaFeatures,
 }
 
+/// The steps that a change to each folder calls for.
+const WATCHED: &[(&str, &[Step])] = &[
+    ("crates/dev/bench", &[Step::Bench]),
+    ("crates/dev/fuzz", &[Step::Fuzz]),
+    (
+        "crates/storage-ballista",
+        &[Step::BallistaLints, Step::BallistaTests],
+    ),
+];
+
+/// Runs the steps whose folders differ from `commit`. After a break of any public API, each
+/// folder gets its first step, which compiles it.
+pub(crate) fn check_changed(workspace: &Workspace, commit: &str) -> Result<()> {
+    let differs = |options: &[&str], path: &str| {
+        let mut git = Command::new("git");
+        git.arg("diff").args(options).arg("--end-of-options");
+        output(git.args([commit, "--", path]).current_dir(&workspace.root))
+    };
+    let api = differs(&["--numstat"], "crates/*/public-api.txt")?;
+    let has_break = api.lines().any(|row| row.split('\t').nth(1) != Some("0"));
+    let mut steps = Vec::new();
+    for (folder, own) in WATCHED {
+        if !differs(&["--name-only"], folder)?.is_empty() {
+            steps.extend(*own);
+        } else if has_break {
+            steps.push(own[0]);
+        }
+    }
+    if steps.is_empty() {
+        eprintln!("no change since {commit} calls for a step");
+        return Ok(());
+    }
+    check(workspace, &steps)
+}
+
 pub(crate) fn check(workspace: &Workspace, steps: &[Step]) -> Result<()> {
     let ballista = Build::new(workspace, &[BALLISTA])?;
     let packaged = Packaged::new(workspace);
@@ -65,7 +101,7 @@ pub(crate) fn check(workspace: &Workspace, steps: &[Step]) -> Result<()> {
         }
         Step::Fuzz => run(&mut lint::clippy_outside(workspace, FUZZ_MANIFEST)),
         Step::IcebergFeatures => {
-            let build = Build::with_iceberg(workspace);
+            let build = Build::usual(workspace);
             features::of_heavy(workspace.package(ICEBERG)?, &build, &packaged)
         }
         Step::BallistaTests => test::ballista(workspace),

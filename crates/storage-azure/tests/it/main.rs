@@ -10,5 +10,7 @@ mod listing;
 mod misbehaving;
 mod presigning;
 mod reading;
+#[cfg(feature = "servers")]
+mod servers;
 mod support;
 mod writing;

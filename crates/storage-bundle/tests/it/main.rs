@@ -3,4 +3,7 @@
 mod foreign;
 mod layers;
 mod packaging;
+#[cfg(feature = "servers")]
+mod servers;
+mod spellings;
 mod urls;

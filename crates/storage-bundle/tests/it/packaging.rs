@@ -6,60 +6,14 @@ use std::process::{Command, Output};
 
 const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-fn cargo_tree(folder: &Path, arguments: &[&str]) -> Output {
+fn cargo_tree(folder: &Path) -> Output {
     Command::new(env!("CARGO"))
         .args(["tree", "--offline", "--edges=normal", "--prefix=none"])
-        .args(arguments)
         .current_dir(folder)
         // Resolve as a user of the one crate would.
         .env_remove("CARGO_RESOLVER_FEATURE_UNIFICATION")
         .output()
         .unwrap()
-}
-
-/// The names of the crates that the bundle builds with only `features`.
-fn crates_with(features: &str) -> Vec<String> {
-    let arguments = [
-        "-p",
-        "storage-bundle",
-        "--no-default-features",
-        "-F",
-        features,
-    ];
-    let output = cargo_tree(Path::new(WORKSPACE), &arguments);
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{errors}");
-    let tree = String::from_utf8(output.stdout).unwrap();
-    let names = tree.lines().filter_map(|line| line.split(' ').next());
-    names.map(str::to_owned).collect()
-}
-
-#[test]
-fn a_feature_builds_its_own_backend_and_no_other() {
-    let cases: [(_, _, &[_]); 3] = [
-        ("fs", "storage-fs", &["http", "hyper", "reqwest", "rustls"]),
-        (
-            "s3",
-            "storage-s3",
-            &[
-                "storage-gcs",
-                "storage-azure",
-                "reqsign-google",
-                "reqsign-azure-storage",
-            ],
-        ),
-        (
-            "default,commit",
-            "storage-commit",
-            &["opendal", "opendal-core"],
-        ),
-    ];
-    for (features, wanted, unwanted) in cases {
-        let built = crates_with(features);
-        assert!(built.iter().any(|name| name == wanted), "{features}");
-        let extra: Vec<_> = built.iter().filter(|c| unwanted.contains(&&***c)).collect();
-        assert!(extra.is_empty(), "`{features}` builds {extra:?}");
-    }
 }
 
 /// Resolves a program that depends on two releases of `storage-core`, each with our manifest.
@@ -94,7 +48,7 @@ fn resolve_two_cores(edit_manifest: impl Fn(String) -> String) -> Output {
         [workspace]
         "#,
     );
-    cargo_tree(&scratch.path().join("program"), &[])
+    cargo_tree(&scratch.path().join("program"))
 }
 
 #[test]

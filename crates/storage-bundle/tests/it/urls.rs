@@ -1,9 +1,8 @@
-//! Spellings of one object, through one handle. Those of S3 and Azure are in `tests/servers`.
+//! Spellings of one object, through one handle. Those of S3 and Azure are in `servers.rs`.
 
 use storage_bundle::{ErrorKind, Location, Storage};
 
-#[path = "../common/spellings.rs"]
-mod spellings;
+use crate::spellings;
 use spellings::assert_one_object;
 
 #[test]

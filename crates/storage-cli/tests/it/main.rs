@@ -5,10 +5,13 @@
 mod copying;
 mod help;
 mod limits;
+#[cfg(feature = "servers")]
+mod minio;
 mod objects;
 mod scripted;
+#[cfg(feature = "servers")]
+mod servers;
 mod settings;
-#[path = "../common/shell.rs"]
 mod shell;
 mod streams;
 mod tables;

@@ -4,6 +4,8 @@ mod batches;
 mod chain;
 mod connections;
 mod limits;
+#[cfg(feature = "servers")]
+mod minio;
 mod renewal;
 mod replies;
 mod secrets;

@@ -10,17 +10,16 @@ mod fixtures;
 mod formats;
 mod groups;
 mod limits;
-#[path = "../support/link.rs"]
 mod link;
 mod log;
 mod matrix;
 mod outcomes;
 mod pointer;
-#[path = "../support/processes.rs"]
 mod processes;
+#[cfg(feature = "servers")]
+mod servers;
 mod simulation;
 mod stale;
-#[path = "../support/workloads.rs"]
 mod workloads;
 
 use storage_fs as _;

@@ -1,6 +1,5 @@
 //! The disk backend, through the handle.
 
-#[path = "../common/mod.rs"]
 mod common;
 mod conformance;
 #[cfg(target_os = "linux")]
@@ -14,6 +13,8 @@ mod listing;
 #[cfg(target_os = "linux")]
 mod permissions;
 mod processes;
+#[cfg(feature = "servers")]
+mod system_calls;
 #[cfg(target_os = "linux")]
 mod unix;
 mod writing;

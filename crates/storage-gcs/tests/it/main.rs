@@ -10,6 +10,8 @@ mod misbehaving;
 mod objects;
 mod presign;
 mod properties;
+#[cfg(feature = "servers")]
+mod servers;
 mod support;
 mod uploads;
 

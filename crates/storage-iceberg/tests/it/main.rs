@@ -7,8 +7,8 @@ mod limits;
 mod outcomes;
 mod purge;
 mod rest;
-#[path = "../common/rest_server.rs"]
 mod rest_server;
-#[path = "../common/tables.rs"]
+#[cfg(feature = "servers")]
+mod servers;
 mod tables;
 mod warehouse;

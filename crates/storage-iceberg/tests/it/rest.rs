@@ -1,4 +1,4 @@
-//! The REST wrapper against the test catalog. `tests/interop` has it reach a real store.
+//! The REST wrapper against the test catalog. `servers/access.rs` has it reach a real store.
 
 use iceberg::table::Table;
 use iceberg::{Catalog, CatalogBuilder, ErrorKind};

@@ -4,11 +4,13 @@
 #![allow(clippy::duplicate_mod)]
 
 #[macro_use]
-#[path = "../common/releases.rs"]
 mod releases;
 #[macro_use]
-#[path = "../common/suite.rs"]
 mod suite;
+#[cfg(feature = "servers")]
+mod minio;
+#[cfg(feature = "servers")]
+mod servers;
 
 use storage_io::{Registry, Storage, StorageBuilder};
 use storage_mem::MemFactory;

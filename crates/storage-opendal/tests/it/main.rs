@@ -1,5 +1,10 @@
 //! The bridge over opendal's own memory service, which needs no server.
 
+#[cfg(feature = "servers")]
+mod servers;
+#[cfg(feature = "servers")]
+mod sftp;
+
 use storage_io::{
     Capability, ErrorKind, Factory, Location, Properties, Registry, Storage, StorageBuilder,
 };

@@ -1,6 +1,8 @@
 //! The S3 backend against scripted servers on loopback.
 
 mod addressing;
+#[cfg(feature = "servers")]
+mod common;
 mod conditions;
 mod credentials;
 mod deleting;
@@ -8,9 +10,13 @@ mod errors;
 mod headers;
 mod listing;
 mod look_alikes;
+#[cfg(feature = "servers")]
+mod minio;
 mod misbehaving;
 mod r2;
 mod region;
+#[cfg(feature = "servers")]
+mod servers;
 mod slow_link;
 mod support;
 mod transfers;

@@ -6,8 +6,12 @@ mod conformance;
 mod defects;
 mod effects;
 mod faults;
+#[cfg(feature = "servers")]
+mod minio;
 mod race;
 mod random;
+#[cfg(feature = "servers")]
+mod servers;
 mod simulation;
 
 use storage_io::{Layer, Registry, Storage, StorageBuilder};

@@ -1,0 +1,5 @@
+//! Tests that need MinIO, moto or pyiceberg.
+
+mod access;
+mod example;
+mod pyiceberg;
