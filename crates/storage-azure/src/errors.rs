@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use storage_cloud::{ErrorTable, Refusal, wire};
+use storage_cloud::{ErrorResponse, ErrorTable, wire};
 use storage_core::Error;
 use storage_core::ErrorKind::{self, *};
 
@@ -102,7 +102,7 @@ pub(crate) const ERRORS: ErrorTable = ErrorTable::new(CODES, REQUEST_ID_HEADER)
     .with_upload_gone(&["InvalidBlockList"]);
 
 /// Azure has no code for a wrong clock, so only the reply's date tells it from a wrong key.
-pub(crate) fn from_refusal(refusal: Refusal) -> Error {
+pub(crate) fn from_refusal(refusal: ErrorResponse) -> Error {
     let skew = refusal.header("date").and_then(wire::time).map(|theirs| {
         let ahead = SystemTime::now().duration_since(theirs);
         ahead.unwrap_or_else(|behind| behind.duration())

@@ -12,10 +12,10 @@ use storage_http::{StoreCredentials, Transport};
 use crate::credentials::{Access, Environment};
 use crate::reply::Sent;
 use crate::signer::Signer;
-use crate::{Cloud, Refusal, Reply, Request, Settings};
+use crate::{Cloud, ErrorResponse, Reply, Request, Settings};
 
 /// What the store answered, if it did.
-type Answer = Result<Result<Reply, Refusal>>;
+type Answer = Result<Result<Reply, ErrorResponse>>;
 
 /// One backend's way to its store. Clones share everything.
 pub struct Client<C: Cloud>(Arc<Shared<C>>);
@@ -78,7 +78,7 @@ impl<C: Cloud> Client<C> {
 
     /// Like [`send`](Self::send), but keeps a store's refusal apart from a failure to get an
     /// answer.
-    pub async fn exchange(&self, request: &Request) -> Result<Result<Reply, Refusal>> {
+    pub async fn exchange(&self, request: &Request) -> Result<Result<Reply, ErrorResponse>> {
         match &self.0.access {
             Access::Credentials(credentials) if !request.is_unsigned => {
                 self.with_credentials(request, credentials).await
@@ -165,7 +165,7 @@ impl<C: Cloud> Client<C> {
         if (200..300).contains(&reply.status()) || request.accepted.contains(&reply.status()) {
             Ok(Ok(reply))
         } else {
-            Ok(Err(reply.into_refusal(transport).await))
+            Ok(Err(reply.into_error_response(transport).await))
         }
     }
 
@@ -187,7 +187,7 @@ impl<C: Cloud> Client<C> {
 
 /// The reply to a HEAD has no body, so only a GET can tell an expired token from a denial,
 /// throttling from an outage, or a missing object from a web server's missing page.
-fn needs_a_body<C: Cloud>(refusal: &Refusal) -> bool {
+fn needs_a_body<C: Cloud>(refusal: &ErrorResponse) -> bool {
     let is_foreign = || {
         let media = refusal.header("content-type");
         refusal.header(C::ERRORS.request_id_header).is_none()

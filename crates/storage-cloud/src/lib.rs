@@ -34,6 +34,6 @@ pub use credentials::Source;
 pub use customer_key::CustomerKey;
 pub use foreign::ForeignKeys;
 pub use presign::Presigning;
-pub use reply::{AttributeHeaders, Batch, ErrorTable, ItemErrors, Refusal, Reply};
+pub use reply::{AttributeHeaders, Batch, ErrorResponse, ErrorTable, ItemErrors, Reply};
 pub use request::Request;
 pub use xml::Element;

@@ -4,13 +4,13 @@ use http::Method;
 use storage_core::{ByteRange, ErrorKind};
 use storage_http::may_be_range;
 
-use crate::{Refusal, Reply, Request};
+use crate::{ErrorResponse, Reply, Request};
 
 impl Request {
     /// What to send next, if `answer` shows that the store falls short of this request. Each step
     /// drops something, so they come to an end.
-    pub(crate) fn plainer(&self, answer: &Result<Reply, Refusal>) -> Option<Self> {
-        let is_declined = |refusal: &Refusal| refusal.error.kind() == ErrorKind::Unsupported;
+    pub(crate) fn plainer(&self, answer: &Result<Reply, ErrorResponse>) -> Option<Self> {
+        let is_declined = |refusal: &ErrorResponse| refusal.error.kind() == ErrorKind::Unsupported;
         if self.method == Method::HEAD {
             let lacks_size = match answer {
                 Ok(reply) => reply.is_of_an_object() && reply.length().is_none(),

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use http::Method;
-use storage_cloud::{Client, Refusal, Reply, Request};
+use storage_cloud::{Client, ErrorResponse, Reply, Request};
 use storage_core::{Context, Error, ErrorKind, Location, Result};
 
 use crate::address::Address;
@@ -173,14 +173,14 @@ impl Bucket {
     }
 }
 
-fn is_misdirected(refusal: &Refusal, tried: &str) -> bool {
+fn is_misdirected(refusal: &ErrorResponse, tried: &str) -> bool {
     let names_another = region::named_in(refusal).is_some_and(|name| name != tried);
     matches!(refusal.status, 301 | 307 | 400)
         && (names_another || refusal.error.kind() == ErrorKind::WrongRegion)
 }
 
 /// The error for a refusal that will not be followed.
-fn explain(refusal: Refusal, tried: &str) -> Error {
+fn explain(refusal: ErrorResponse, tried: &str) -> Error {
     let names_another = region::named_in(&refusal).is_some_and(|name| name != tried);
     let is_misdirected = is_misdirected(&refusal, tried);
     let error = refusal.error;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use storage_cloud::Refusal;
+use storage_cloud::ErrorResponse;
 use storage_core::{Properties, Result};
 
 use crate::environment::{Environment, Setting};
@@ -85,7 +85,7 @@ pub(crate) fn checked(setting: &str, name: &str) -> Result<String> {
 }
 
 /// The region that a refusal says the bucket is in.
-pub(crate) fn named_in(refusal: &Refusal) -> Option<&str> {
+pub(crate) fn named_in(refusal: &ErrorResponse) -> Option<&str> {
     refusal.header(REGION_HEADER).or(refusal.field("Region"))
 }
 

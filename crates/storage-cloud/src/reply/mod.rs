@@ -1,10 +1,10 @@
 //! Reading what a store answers.
 
 mod batch;
+mod error_response;
 mod item;
 mod json;
 mod object;
-mod refusal;
 mod sent;
 mod table;
 
@@ -12,11 +12,11 @@ use std::fmt;
 
 pub use batch::Batch;
 use bytes::Bytes;
+pub use error_response::ErrorResponse;
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
 pub use item::ItemErrors;
 pub use object::AttributeHeaders;
-pub use refusal::Refusal;
 pub(crate) use sent::Sent;
 use storage_core::{Error, ErrorKind, Result, Version};
 use storage_http::{Download, header_text};

@@ -15,8 +15,8 @@ use crate::Element;
 
 const NO_STORE: &str = "the reply is not a store's, probably from a proxy or the wrong endpoint";
 
-/// A store's refusal, for a backend that needs more of it than the error.
-pub struct Refusal {
+/// A store's error response, for a backend that needs more of it than the error.
+pub struct ErrorResponse {
     /// What the error table makes of it.
     pub error: Error,
     /// The HTTP status.
@@ -25,7 +25,7 @@ pub struct Refusal {
     document: Option<Element>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     /// A header, if it is there, is UTF-8 and is not empty.
     pub fn header(&self, name: &str) -> Option<&str> {
         header_text(&self.headers, name)
@@ -42,28 +42,28 @@ impl Refusal {
     }
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
+impl From<ErrorResponse> for Error {
+    fn from(refusal: ErrorResponse) -> Self {
         refusal.error
     }
 }
 
-impl fmt::Debug for Refusal {
+impl fmt::Debug for ErrorResponse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Refusal").field(&self.error).finish()
+        f.debug_tuple("ErrorResponse").field(&self.error).finish()
     }
 }
 
 impl Reply {
     /// The status is evidence enough if the body is cut, slow or too long.
-    pub(crate) async fn into_refusal(mut self, transport: &Transport) -> Refusal {
+    pub(crate) async fn into_error_response(mut self, transport: &Transport) -> ErrorResponse {
         let patience = runtime::timer(transport.runtime(), Instant::now() + transport.stall());
         let body = match select(pin!(self.body.whole(MAX_NOTICE)), pin!(patience)).await {
             Either::Left((Ok(body), _)) => body,
             _ => Default::default(),
         };
         let document = super::json::error_document(&body);
-        Refusal {
+        ErrorResponse {
             error: self.error_in(document.as_ref(), &body),
             status: self.status,
             headers: self.headers,
