@@ -49,6 +49,17 @@ use storage_io::{Classification, Error, causes};
 ///
 /// `object_store` sends a request again without saying so. A raw `AlreadyExists` or
 /// `Precondition` may thus be the echo of the call's own write, and is `Unsettled`.
+///
+/// | raw variant | kind | effect |
+/// |---|---|---|
+/// | `NotFound`, `PermissionDenied` | the same name | `Unknown` |
+/// | `Unauthenticated` | `CredentialsInvalid` | `Unknown` |
+/// | `AlreadyExists`, `Precondition` | `Unsettled`: it may be the echo of the call's own write | `Unknown` |
+/// | `NotModified` | `NotModified` | `NotApplied` |
+/// | `InvalidPath` | `InvalidLocation` | `NotApplied` |
+/// | `NotSupported`, `NotImplemented` | `Unsupported` | `NotApplied` |
+/// | `UnknownConfigurationKey` | `InvalidConfig` | `NotApplied` |
+/// | `Generic` and others | that of an `io::Error` inside, such as `Connection`; else `Unknown`, throttling and timeouts included | `Unknown` |
 pub fn classify(error: &(dyn StdError + 'static)) -> Option<Classification> {
     type Classify = fn(&(dyn StdError + 'static)) -> Option<Classification>;
     const RELEASES: &[Classify] = &[

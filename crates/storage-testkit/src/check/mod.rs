@@ -20,6 +20,23 @@ const PLAIN_SWAP: &str = "swap.alone";
 /// It writes about 1,100 small objects and 50 MiB in a new folder under `prefix`, and removes
 /// them. An error means that the location or the settings are wrong. A store that cannot be
 /// reached gives a report of [`Verdict::Untested`] rows.
+///
+/// | guarantee | commits need it | promise |
+/// |---|---|---|
+/// | `read-after-write` | yes | a read gives the last write |
+/// | `atomic-write` | yes | a write appears whole or not at all |
+/// | `create`, `create-race`, `create-multipart` | yes | a create-only write never replaces an object |
+/// | `swap`, `swap-race` | to expire the log | a swap replaces only the version that it names |
+/// | `swap-multipart`, `swap-missing` | no | the same for an upload, and on a missing key |
+/// | `conditional-delete` | no | a delete removes only the version that it names |
+/// | `ranges` | no | a range or suffix gives exactly its bytes |
+/// | `listing` | yes | a listing has every object, as soon as it is written |
+/// | `listing-order` | no | listings come in key order, from any key |
+/// | `metadata` | no | attributes are kept, so that a lost reply can be settled |
+/// | `literal-keys` | no | a key names exactly its own object |
+///
+/// If a plain swap fails on S3, it is tried again with `s3.unquoted-etags=true`, and the advice
+/// names that property if it helps.
 pub fn check(
     storage: &Storage,
     prefix: impl IntoLocation,

@@ -33,6 +33,25 @@ pub(crate) const CLEANUP: &str = "cleanup";
 ///
 /// It tests each capability that the store claims, and the refusal of each that it does not. A
 /// store that cannot be written to must already hold [`fixture`] under `prefix`.
+///
+/// | group | what must hold |
+/// |---|---|
+/// | `read`, `stat` | every form of read, and ranges at each edge; version conditions; a 19 MiB object read across its parts; a folder is no object |
+/// | `write` | bytes, streams and writers; any size hint; an unfinished write publishes nothing; a reader never sees half a write |
+/// | `versions`, `metadata` | write, stat, read and list agree on a version that changes with the content; attributes come back; marks settle, and stay hidden |
+/// | `upload` | equal parts; a dropped, aborted or failed upload leaves the old object; nothing shows before completion; a repeated call does no harm |
+/// | `create`, `swap` | alone, in parts, against a rival that arrives before `close`, and in races of 8 writes or 4 completions; a swap on a missing key |
+/// | `list` | levels, start-after, odd keys, spelling, several pages |
+/// | `delete`, `copy`, `rename` | each form, missing objects, two backends, and conditions alone and in a race |
+/// | `keys` | everyday odd keys work; any other works or is `InvalidLocation`; `//` works on S3; no key reaches another's object |
+/// | `presign` | a URL is made |
+/// | `refuses` | one check for each capability that is not claimed and that the handle cannot stand in for |
+/// | `cleanup` | the scratch folder is gone |
+///
+/// The handle sorts, filters, trims and resumes, which could hide a backend that lies. So
+/// `list.order`, `list.backend-start-after`, `read.backend-ranges`, `upload.invisible`,
+/// `upload.repeated-calls`, `copy.changed-source` and the races of completions call the backend
+/// directly.
 pub fn conformance(storage: &Storage, prefix: impl IntoLocation) -> Conformance {
     Conformance {
         storage: storage.clone(),

@@ -17,6 +17,15 @@ use storage_io::Location;
 use tokio::sync::watch;
 
 /// A way in which one call to a backend goes wrong.
+///
+/// | fault | reaches the store | the handle sees |
+/// |---|---|---|
+/// | `FailBefore` | no | `Unavailable` or `Timeout` with an unknown effect, or a refused `Connection` |
+/// | `FailAfter` | yes | `Unavailable`, `Timeout` or `Connection` with an unknown effect |
+/// | `ApplyLate` | after the error | `Timeout` with an unknown effect; only on calls that change something |
+/// | `Delay` | yes | the reply, late; past `io.stall-timeout`, a `Timeout` |
+/// | `Throttle` | no | `RateLimited` with a time to wait |
+/// | `Cut` | reads only | `Connection`, part-way through the body of a read |
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Fault {

@@ -25,6 +25,17 @@ const MAX_WRITES: usize = 256;
 /// whose effect is `Unknown` at most once. No writer may hear of a conflict with its own write,
 /// and every answer of `settle` must be true. Put faults under `storage`, or a proxy behind it, to
 /// make that hard.
+///
+/// | a writer was told | the history must show |
+/// |---|---|
+/// | success | the write, once |
+/// | `NotApplied` | no such write |
+/// | a conflict | no such write, and a rival that won |
+/// | an unknown effect | the write at most once; and the error has what is needed to settle it |
+/// | an answer from `settle` | the same; and while the winner of its race is still there, `settle` must answer |
+/// | a history, by a read | that history, as its start |
+///
+/// A race in which nothing is acknowledged fails.
 pub fn race(storage: &Storage, prefix: impl IntoLocation) -> Race {
     Race {
         storage: storage.clone(),

@@ -24,6 +24,10 @@ const PATIENCE: Duration = Duration::from_secs(3600);
 ///
 /// Run it on a paused clock with one thread: it then takes milliseconds, and repeats exactly on a
 /// store that does no real I/O.
+///
+/// From 2 to 8 writers use single writes, uploads and equal bytes, and settle cancelled writes by
+/// id. Three readers use ranges, streams and seeks, which are cut, hedged and split. The seed also
+/// picks the number of attempts, and whether the store counts as remote.
 pub fn simulate(storage: &Storage, prefix: impl IntoLocation, seed: u64) -> Simulation {
     Simulation {
         storage: storage.clone(),

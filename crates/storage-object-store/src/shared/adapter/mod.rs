@@ -34,6 +34,46 @@ use super::object_store::{
 ///
 /// An adapter is cheap to make and to clone. It is also a `PaginatedListStore`, and a
 /// `MultipartStore` whose upload ids are known only to it and its clones.
+///
+/// | call | what it does |
+/// |---|---|
+/// | `get`, `get_range`, `get_opts` | Streams. A small read is one request, conditions included; a large one is fetched in parallel. |
+/// | `get_ranges` | Reads one version of the object, and joins near ranges. |
+/// | `put_opts` | `Create` and `Update` hold at any size, and a lost reply is settled. |
+/// | `put_multipart` | Takes parts of any size, polled in any order, and cuts its own. Dropping the upload aborts it. |
+/// | `delete_stream` | Deletes in batches, and answers for each path in order. An absent object is no error. |
+/// | `list` | Lists in parallel, so in any order. `with_ordered_listings()` gives key order, one page at a time. |
+/// | `list_with_offset` | Starts at the offset. Keeps key order where the store lists in order. |
+/// | `copy`, `rename` | Take `Create` on every store that has create-only writes, S3 included. |
+///
+/// A part's future is ready once the handle has taken the bytes, and waits while
+/// `io.max-bytes-in-flight` is spent. The failure of a part can therefore surface at a later part
+/// or at `complete`. As a `MultipartStore`, it cannot replace a part or leave one out, and parts
+/// wait in memory for an earlier one. As a `PaginatedListStore`, its only delimiter is `/`.
+///
+/// # Metadata
+///
+/// - `e_tag` is the handle's version in quotes: the ETag on S3 and Azure, and the generation on
+///   GCS.
+/// - `last_modified` is the store's time to the millisecond, with a fingerprint of the location and
+///   version below that. In a date condition, any time in that millisecond but this one and the
+///   store's own counts as earlier.
+/// - A store that gives no time of writing shows 1970, and a date condition on it is
+///   `NotSupported`.
+/// - Attributes follow the handle's rules: values are printable ASCII, and metadata names are
+///   stored in lower case. `Attribute::StorageClass` is `NotImplemented`.
+/// - Tags are ignored where the store has none, as the trait asks.
+///
+/// # Errors
+///
+/// | kind | variant |
+/// |---|---|
+/// | any, if the effect is `Unknown` | `Generic` |
+/// | `NotFound`, `AlreadyExists`, `NotModified`, `PermissionDenied` | the same name |
+/// | `VersionMismatch` | `Precondition` |
+/// | `CredentialsMissing`, `CredentialsExpired`, `CredentialsInvalid` | `Unauthenticated` |
+/// | `Unsupported` | `NotImplemented` from a put, where callers look for it; otherwise `NotSupported` |
+/// | any other, `BucketNotFound` included | `Generic` |
 #[derive(Clone)]
 pub struct Adapter {
     storage: Storage,

@@ -45,6 +45,31 @@ const DELETE_BATCH: usize = 1000;
 /// An `ObjectStore` cannot be asked what it supports. The scheme therefore starts with what the
 /// trait requires: atomic writes, uploads, deletes and listing. Claim the rest
 /// [`with`](Self::with), and test the claims with `storage-testkit`.
+///
+/// These claims pass its conformance suite:
+///
+/// | store | `with` | also |
+/// |---|---|---|
+/// | `InMemory` | `CreateIfAbsent`, `CompareAndSwap`, `Attributes`, `OrderedList`, `StartAfter` | `never_retries()` |
+/// | `LocalFileSystem` | `CreateIfAbsent` | `never_retries()`; the store's `with_automatic_cleanup(true)`, or emptied folders stay listed |
+///
+/// For a cloud store, claim `Remote` and `Versions` to have reads split. Set its `max_retries` to 0
+/// and say `never_retries()`: otherwise a write that loses a race has an unknown effect, unless
+/// `Attributes` lets the handle read back who won. The suite's races need `never_retries()` either
+/// way.
+///
+/// - A swap makes a `head` request first. So does a create, without `never_retries()`.
+/// - A multipart upload takes no condition, so a conditional write is held in memory and put whole,
+///   up to 1 GiB.
+/// - Copies and renames stream through the handle. There are no conditional deletes and no
+///   presigned URLs.
+/// - The handle can retry only what it can classify. It cannot resend a part, nor resume a failed
+///   listing without `OrderedList` and `StartAfter`.
+/// - A key that is no `Path` is `InvalidLocation`, and fails the store's listing if it exists.
+/// - A cloud store's folder marker `d/` lists as an empty object `d`, which cannot be read, and
+///   which `delete_prefix` leaves.
+/// - `LocalFileSystem` follows links, also for `delete_prefix`, and does not sync by default:
+///   prefer `file://`.
 #[derive(Clone)]
 pub struct ObjectStoreFactory {
     scheme: String,
