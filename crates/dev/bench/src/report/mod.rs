@@ -1,4 +1,4 @@
-//! The tables and the chart of `performance.md`.
+//! The goals and the chart of `performance.md`, and every figure in `performance.csv`.
 
 mod chart;
 
@@ -14,9 +14,9 @@ use crate::results::{Outcome, Results, bytes_sent, p99, requests, seconds};
 
 /// All of the page that comes before this line is written by hand.
 const MARKER: &str = "<!-- `cargo xtask bench` writes all that follows. -->";
-const GOALS_HEAD: &str = "| work | shape | goal | measured | holds |\n|---|---|---|--:|---|\n";
-const FIGURES_HEAD: &str = "| work | contender | median | spread | runs | p99 | requests | MiB fetched | CPU | peak MiB |\n\
-    |---|---|--:|--:|--:|--:|--:|--:|--:|--:|\n";
+const GOALS_HEAD: &str = "| work | goal | measured, by shape |\n|---|---|---|\n";
+const FIGURES_HEAD: &str =
+    "case,contender,median_s,least_s,most_s,runs,p99_s,requests,fetched_mib,cpu_s,peak_mib\n";
 
 pub fn write(folder: &Path, cases: &[Case], results: &Results) -> Result<()> {
     let path = folder.join("performance.md");
@@ -49,75 +49,87 @@ pub fn write(folder: &Path, cases: &[Case], results: &Results) -> Result<()> {
 
     let outcome = |case: &Case| results.cases.get(&case.id());
     page += GOALS_HEAD;
-    page.extend(cases.iter().map(|case| goal_rows(case, outcome(case))));
-    write!(page, "\n## All figures\n\n{FIGURES_HEAD}")?;
-    page.extend(
+    page += &goal_rows(cases.iter().map(|case| (case, outcome(case))));
+    std::fs::write(path, page)?;
+
+    let mut figures = FIGURES_HEAD.to_owned();
+    figures.extend(
         cases
             .iter()
             .filter_map(|case| Some(figure_rows(case, outcome(case)?))),
     );
-    std::fs::write(path, page)?;
+    std::fs::write(folder.join("performance.csv"), figures)?;
     Ok(std::fs::write(
         folder.join("performance.svg"),
         chart::draw(cases, results)?,
     )?)
 }
 
-/// One case's part of both tables.
+/// One case's figures and goals.
 pub fn summary(case: &Case, outcome: &Outcome) -> String {
-    let head = FIGURES_HEAD.lines().next().unwrap_or_default();
     format!(
-        "{head}\n{}{}",
+        "{FIGURES_HEAD}{}{}",
         figure_rows(case, outcome),
-        goal_rows(case, Some(outcome))
+        goal_rows([(case, Some(outcome))])
     )
 }
 
-fn goal_rows(case: &Case, outcome: Option<&Outcome>) -> String {
-    let rows = case.goals.iter().map(|goal| {
-        let verdict = match outcome.and_then(|outcome| goal.judge(outcome)) {
-            Some((ratio, true)) => format!("{ratio:.2}× | yes"),
-            Some((ratio, false)) => format!("{ratio:.3}× | **no**"),
-            None => "| not measured".to_owned(),
-        };
-        format!(
-            "| {} | {} | {} | {verdict} |\n",
-            case.title,
-            case.shape,
-            goal.in_words()
-        )
-    });
-    rows.collect()
+/// A row for each work and goal, with all of its shapes.
+fn goal_rows<'a>(cases: impl IntoIterator<Item = (&'a Case, Option<&'a Outcome>)>) -> String {
+    let mut rows: Vec<(String, Vec<String>)> = Vec::new();
+    for (case, outcome) in cases {
+        for goal in &case.goals {
+            let shape = case.shape;
+            let verdict = match outcome.and_then(|outcome| goal.judge(outcome)) {
+                Some((ratio, true)) => format!("{shape} {ratio:.2}×"),
+                Some((ratio, false)) => format!("**{shape} {ratio:.3}× (missed)**"),
+                None => format!("{shape} not measured"),
+            };
+            let name = format!("{} | {}", case.title, goal.in_words());
+            match rows.iter_mut().find(|(other, _)| *other == name) {
+                Some((_, verdicts)) => verdicts.push(verdict),
+                None => rows.push((name, vec![verdict])),
+            }
+        }
+    }
+    rows.iter()
+        .map(|(name, verdicts)| format!("| {name} | {} |\n", verdicts.join(", ")))
+        .collect()
 }
 
 fn figure_rows(case: &Case, outcome: &Outcome) -> String {
-    let mut label = format!("`{}`", case.id());
     let rows = outcome.entries.iter().map(|entry| {
         let cell =
             |value: Option<f64>, show: fn(f64) -> String| value.map(show).unwrap_or_default();
         let mebibytes = |bytes| format!("{:.0}", bytes / MIB as f64);
         let times = entry.sorted(seconds);
         let cells = [
-            std::mem::take(&mut label),
-            entry.contender.to_string(),
-            cell(entry.median(seconds), time),
-            match times[..] {
-                [least, .., most] => format!("{} to {}", time(least), time(most)),
-                _ => String::new(),
-            },
+            case.id(),
+            format!("\"{}\"", entry.contender),
+            cell(entry.median(seconds), rounded),
+            cell(times.first().copied(), rounded),
+            cell(times.last().copied(), rounded),
             times.len().to_string(),
-            cell(entry.median(p99), time),
+            cell(entry.median(p99), rounded),
             cell(entry.median(requests), |count| format!("{count:.0}")),
             cell(entry.median(bytes_sent), mebibytes),
-            cell(entry.median(|sample| Some(sample.cpu_seconds)), time),
+            cell(entry.median(|sample| Some(sample.cpu_seconds)), rounded),
             cell(
                 entry.median(|sample| Some(sample.peak_bytes as f64)),
                 mebibytes,
             ),
         ];
-        format!("| {} |\n", cells.join(" | "))
+        cells.join(",") + "\n"
     });
     rows.collect()
+}
+
+fn rounded(seconds: f64) -> String {
+    match seconds {
+        ..0.01 => format!("{seconds:.4}"),
+        ..1.0 => format!("{seconds:.3}"),
+        _ => format!("{seconds:.2}"),
+    }
 }
 
 fn time(seconds: f64) -> String {
