@@ -7,10 +7,11 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use snafu::ResultExt;
 use storage_core::{Attributes, Error, ErrorKind, Mark, Result};
 
 use crate::access;
-use crate::errors::{Step, failed, unless_transient};
+use crate::errors::{cannot, failed, unless_transient};
 use crate::sys::{self, xattr};
 
 /// What ext4 fits in its one block, with room left for a security label.
@@ -41,10 +42,10 @@ impl Encoded {
     pub(crate) fn store(&self, file: &File) -> Result<()> {
         match xattr::set(file, self.text.as_bytes()) {
             Err(error) if self.is_required && error.kind() == io::ErrorKind::Unsupported => {
-                let step = "store attributes: this file system has no extended attributes";
-                Err(failed(step, error))
+                let action = "store attributes: this file system has no extended attributes";
+                Err(failed(action, error))
             }
-            other if self.is_required => other.step("store the attributes"),
+            other if self.is_required => Ok(other.context(cannot("store the attributes"))?),
             _ => Ok(()),
         }
     }
@@ -53,20 +54,20 @@ impl Encoded {
 /// A value that is damaged, or of a later format, reads as no attributes: the bytes are still good.
 pub(crate) fn load(file: &File) -> Result<Attributes> {
     let mut buffer = [0; MAX_STORED];
-    let len = xattr::get(file, &mut buffer).step("read the attributes")?;
+    let len = xattr::get(file, &mut buffer).context(cannot("read the attributes"))?;
     Ok(decode(&buffer[..len]).unwrap_or_default())
 }
 
 /// Removes the mark of a file that is about to move, since a mark speaks of a race for the key
 /// that it was written to. Like storing one, this is best effort.
 pub(crate) fn unmark(path: &Path) -> Result<()> {
-    if let Some(file) = unless_transient(sys::open(path).step("open the file"))?
+    if let Some(file) = unless_transient(sys::open(path).context(cannot("open the file")))?
         && let Ok(mut attributes) = load(&file)
         && Mark::take(&mut attributes).is_some()
         && let Ok(text) = encode(attributes)
     {
         let store = || drop(xattr::set(&file, text.as_bytes()));
-        access::while_writable(&file, store).step("keep the file's permissions")?;
+        access::while_writable(&file, store).context(cannot("keep the file's permissions"))?;
     }
     Ok(())
 }

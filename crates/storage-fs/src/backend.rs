@@ -9,15 +9,15 @@ use storage_core::{
     WriteRequest, async_trait,
 };
 
-use crate::draft::Draft;
-use crate::place::Place;
+use crate::key_path::KeyPath;
+use crate::temp_file::TempFile;
 use crate::upload::FileUpload;
 use crate::{copy, delete, list, read, rename};
 
 #[derive(Debug)]
 pub(crate) struct Disk {
     /// How long to wait for a directory's lock.
-    pub(crate) patience: Duration,
+    pub(crate) lock_timeout: Duration,
 }
 
 /// Runs `work` off the async threads. Once started it runs to its end, even if the future is
@@ -58,13 +58,13 @@ impl Backend for Disk {
     }
 
     async fn read(&self, at: &Location, request: &ReadRequest) -> Result<ReadReply> {
-        let (place, request) = (Place::of(at)?, request.clone());
-        blocking(move || read::start(&place, &request)).await
+        let (key_path, request) = (KeyPath::of(at)?, request.clone());
+        blocking(move || read::start(&key_path, &request)).await
     }
 
     async fn stat(&self, at: &Location) -> Result<Metadata> {
-        let place = Place::of(at)?;
-        blocking(move || read::stat(&place)).await
+        let key_path = KeyPath::of(at)?;
+        blocking(move || read::stat(&key_path)).await
     }
 
     async fn write(
@@ -73,12 +73,14 @@ impl Backend for Disk {
         data: Payload,
         request: &WriteRequest,
     ) -> Result<Option<Version>> {
-        let (place, request, patience) = (Place::of(at)?, request.clone(), self.patience);
+        let (key_path, request, lock_timeout) =
+            (KeyPath::of(at)?, request.clone(), self.lock_timeout);
         blocking(move || {
-            let mut draft = Draft::start(place, &request.attributes, &request.condition, None)?;
-            draft.append(&data)?;
-            draft.sync()?;
-            draft.publish(&request.condition, patience).map(Some)
+            let mut temp =
+                TempFile::start(key_path, &request.attributes, &request.condition, None)?;
+            temp.append(&data)?;
+            temp.sync()?;
+            temp.publish(&request.condition, lock_timeout).map(Some)
         })
         .await
     }
@@ -89,10 +91,10 @@ impl Backend for Disk {
     }
 
     async fn delete(&self, at: &Location, if_version: Option<&Version>) -> Result<()> {
-        let (at, patience) = (at.clone(), self.patience);
-        let condition = if_version.map_or(Condition::None, |v| Condition::IfVersion(v.clone()));
+        let (at, lock_timeout) = (at.clone(), self.lock_timeout);
+        let condition = Condition::from(if_version);
         blocking(move || {
-            delete::all(&[at], &condition, patience)
+            delete::all(&[at], &condition, lock_timeout)
                 .into_iter()
                 .collect()
         })
@@ -100,16 +102,21 @@ impl Backend for Disk {
     }
 
     async fn start_upload(&self, at: &Location, request: &WriteRequest) -> Result<Box<dyn Upload>> {
-        let (place, attributes) = (Place::of(at)?, request.attributes.clone());
-        let start = move || Draft::start(place, &attributes, &Condition::None, None)?.keep_open();
-        let draft = blocking(start).await?;
+        let (key_path, attributes) = (KeyPath::of(at)?, request.attributes.clone());
+        let start =
+            move || TempFile::start(key_path, &attributes, &Condition::None, None)?.keep_open();
+        let temp = blocking(start).await?;
         let condition = request.condition.clone();
-        Ok(Box::new(FileUpload::new(draft, condition, self.patience)))
+        Ok(Box::new(FileUpload::new(
+            temp,
+            condition,
+            self.lock_timeout,
+        )))
     }
 
     async fn delete_many(&self, locations: &[Location]) -> Result<Vec<Result<()>>> {
-        let (locations, patience) = (locations.to_vec(), self.patience);
-        blocking(move || Ok(delete::all(&locations, &Condition::None, patience))).await
+        let (locations, lock_timeout) = (locations.to_vec(), self.lock_timeout);
+        blocking(move || Ok(delete::all(&locations, &Condition::None, lock_timeout))).await
     }
 
     async fn copy(
@@ -118,18 +125,18 @@ impl Backend for Disk {
         to: &Location,
         request: &CopyRequest,
     ) -> Result<Option<Version>> {
-        let (from, to) = (Place::of(from)?, Place::of(to)?);
-        let (request, patience) = (request.clone(), self.patience);
+        let (from, to) = (KeyPath::of(from)?, KeyPath::of(to)?);
+        let (request, lock_timeout) = (request.clone(), self.lock_timeout);
         // Goes when this future is dropped.
         let caller = Arc::new(());
         let waiting = Arc::downgrade(&caller);
         let is_wanted = move || waiting.strong_count() > 0;
-        blocking(move || copy::copy(&from, to, &request, patience, is_wanted).map(Some)).await
+        blocking(move || copy::copy(&from, to, &request, lock_timeout, is_wanted).map(Some)).await
     }
 
     async fn rename(&self, from: &Location, to: &Location, condition: &Condition) -> Result<()> {
-        let (from, to) = (Place::of(from)?, Place::of(to)?);
-        let (condition, patience) = (condition.clone(), self.patience);
-        blocking(move || rename::rename(&from, &to, &condition, patience)).await
+        let (from, to) = (KeyPath::of(from)?, KeyPath::of(to)?);
+        let (condition, lock_timeout) = (condition.clone(), self.lock_timeout);
+        blocking(move || rename::rename(&from, &to, &condition, lock_timeout)).await
     }
 }

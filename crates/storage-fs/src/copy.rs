@@ -2,23 +2,24 @@
 
 use std::time::Duration;
 
+use snafu::ResultExt;
 use storage_core::{CopyRequest, Error, ErrorKind, Result, Version};
 
-use crate::draft::Draft;
-use crate::errors::Step;
-use crate::place::Place;
+use crate::errors::cannot;
+use crate::key_path::KeyPath;
+use crate::temp_file::TempFile;
 use crate::{read, sys};
 
 /// How much is copied between two looks at whether the caller still waits.
-const STRETCH: u64 = 32 << 20;
+const CHUNK: u64 = 32 << 20;
 
 /// Stops once it is no longer wanted: a process that is ending cannot wait for a large file, and
 /// would leave its temporary copy behind.
 pub(crate) fn copy(
-    from: &Place,
-    to: Place,
+    from: &KeyPath,
+    to: KeyPath,
     request: &CopyRequest,
-    patience: Duration,
+    lock_timeout: Duration,
     is_wanted: impl Fn() -> bool,
 ) -> Result<Version> {
     let (source, metadata) = read::open(from)?;
@@ -28,10 +29,10 @@ pub(crate) fn copy(
     }
     let (write, stat) = (
         &request.write,
-        sys::stat_file(&source).step("look at the file")?,
+        sys::stat_file(&source).context(cannot("look at the file"))?,
     );
-    let mut draft = Draft::start(to, &write.attributes, &write.condition, Some((from, &stat)))?;
-    while draft.append_file(&source, STRETCH)? == STRETCH {
+    let mut temp = TempFile::start(to, &write.attributes, &write.condition, Some((from, &stat)))?;
+    while temp.append_file(&source, CHUNK)? == CHUNK {
         if !is_wanted() {
             return Err(Error::new(ErrorKind::Unknown, "the copy was cancelled").not_applied());
         }
@@ -39,6 +40,6 @@ pub(crate) fn copy(
     if !read::is_unchanged(&source, metadata.version.as_ref())? {
         return Err(replaced());
     }
-    draft.sync()?;
-    draft.publish(&write.condition, patience)
+    temp.sync()?;
+    temp.publish(&write.condition, lock_timeout)
 }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use parking_lot::Mutex;
+use snafu::ResultExt;
 use storage_core::Result;
 
 use crate::access::Access;
-use crate::errors::{Step, failed, invalid_key, is_absent, swept_away};
+use crate::errors::{cannot, directory_deleted, failed, invalid_key, is_absent, none_if_absent};
 use crate::sys::{self, Dir, Identity};
-use crate::temp_file;
+use crate::temp_cleanup;
 
 /// Directories whose whole path this process has made durable.
 static DURABLE: Mutex<BTreeMap<PathBuf, Identity>> = Mutex::new(BTreeMap::new());
@@ -37,7 +38,7 @@ pub(crate) fn create(path: &Path, source: Option<&Path>) -> Result<Dir> {
                 if let Some(Err(error)) = limit.map(|limit| restrict(dir, &limit)) {
                     let _ = fs::remove_dir(dir);
                     return Err(match is_absent(&error) {
-                        true => swept_away(),
+                        true => directory_deleted(),
                         false => failed("set the directory's permissions", error),
                     });
                 }
@@ -47,12 +48,14 @@ pub(crate) fn create(path: &Path, source: Option<&Path>) -> Result<Dir> {
                     return Err(file_in_the_way());
                 }
             }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(swept_away()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Err(directory_deleted());
+            }
             Err(error) if is_absent(&error) => return Err(file_in_the_way()),
             Err(error) => return Err(failed("make the directory", error)),
         }
     }
-    open_for_write(path)?.ok_or_else(swept_away)
+    open_for_write(path)?.ok_or_else(directory_deleted)
 }
 
 /// How open each of the `missing` directories may be, the deepest first. Each goes by the
@@ -63,8 +66,9 @@ fn limits(missing: &[&Path], source: Option<&Path>) -> Result<Vec<Option<Access>
     let (mut limits, mut limit, mut trees_match) = (Vec::new(), None::<Access>, true);
     for dir in missing {
         if let Some(source) = sources.next() {
-            let access = Access::of_directory(source).if_present("look at the source")?;
-            let access = access.ok_or_else(swept_away)?;
+            let access = none_if_absent(Access::of_directory(source))
+                .context(cannot("look at the source"))?;
+            let access = access.ok_or_else(directory_deleted)?;
             limit = Some(match limit {
                 Some(below) if !trees_match => below.within(&access),
                 _ => access,
@@ -93,9 +97,9 @@ fn file_in_the_way() -> storage_core::Error {
 /// Syncing only the parents that this call made would not do: another writer may have made them
 /// a moment ago, and be yet to sync them, or have died.
 pub(crate) fn sync_parents(dir: &Dir, path: &Path) -> Result<()> {
-    const STEP: &str = "make the directory durable";
+    const ACTION: &str = "make the directory durable";
     let mut proved = Vec::new();
-    let (mut child, mut identity) = (path, dir.identity().step(STEP)?);
+    let (mut child, mut identity) = (path, dir.identity().context(cannot(ACTION))?);
     while DURABLE.lock().get(child) != Some(&identity) {
         let device = identity.device;
         proved.push((child.to_owned(), identity));
@@ -105,13 +109,13 @@ pub(crate) fn sync_parents(dir: &Dir, path: &Path) -> Result<()> {
             // A directory that we may not read is not one that a writer of ours made.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => break,
             Err(error) if is_absent(&error) => return Ok(()),
-            Err(error) => return Err(failed(STEP, error)),
+            Err(error) => return Err(failed(ACTION, error)),
         };
-        (child, identity) = (parent, above.identity().step(STEP)?);
+        (child, identity) = (parent, above.identity().context(cannot(ACTION))?);
         if identity.device != device {
             break;
         }
-        above.sync().step(STEP)?;
+        above.sync().context(cannot(ACTION))?;
     }
     let mut durable = DURABLE.lock();
     if durable.len() >= MAX_REMEMBERED {
@@ -123,21 +127,21 @@ pub(crate) fn sync_parents(dir: &Dir, path: &Path) -> Result<()> {
 
 /// Removes a tree that holds only directories and what dead writers left, and says whether it is
 /// gone. A tree with anything else in it is left as it is.
-pub(crate) fn remove_if_hollow(root: &Path) -> Result<bool> {
-    let (mut unread, mut hollow) = (vec![root.to_owned()], Vec::new());
+pub(crate) fn remove_empty_tree(root: &Path) -> Result<bool> {
+    let (mut unread, mut empty) = (vec![root.to_owned()], Vec::new());
     while let Some(dir) = unread.pop() {
-        let entries = fs::read_dir(&dir).if_present("read the directory")?;
+        let entries = none_if_absent(fs::read_dir(&dir)).context(cannot("read the directory"))?;
         for entry in entries.into_iter().flatten() {
-            let entry = entry.step("read the directory")?;
+            let entry = entry.context(cannot("read the directory"))?;
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 unread.push(entry.path());
-            } else if !temp_file::is_ours(&entry) {
+            } else if !temp_cleanup::is_ours(&entry) {
                 return Ok(false);
             }
         }
-        hollow.push(dir);
+        empty.push(dir);
     }
-    for dir in hollow.iter().rev() {
+    for dir in empty.iter().rev() {
         if !remove_if_empty(dir)? {
             return Ok(false);
         }
@@ -150,7 +154,7 @@ pub(crate) fn remove_if_empty(path: &Path) -> Result<bool> {
     let remove =
         || fs::remove_dir(path).map_or_else(|e| e.kind() == io::ErrorKind::NotFound, |()| true);
     Ok(remove() || {
-        temp_file::remove_abandoned(path, temp_file::is_ours)?;
+        temp_cleanup::remove_abandoned(path, temp_cleanup::is_ours)?;
         remove()
     })
 }

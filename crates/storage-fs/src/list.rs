@@ -4,10 +4,11 @@
 //! the directories that lead to that key. A page therefore grows with the names in them, which
 //! keeps the whole listing linear.
 
+use snafu::ResultExt;
 use storage_core::{ErrorClass, ListEntry, ListPage, ListRequest, Location, Result};
 
-use crate::errors::Step;
-use crate::place::Place;
+use crate::errors::{cannot, none_if_absent};
+use crate::key_path::KeyPath;
 use crate::sys::{self, Dir, Kind};
 use crate::version;
 use crate::walk::{Folder, Row, RowKind, left_out};
@@ -15,7 +16,7 @@ use crate::walk::{Folder, Row, RowKind, left_out};
 pub(crate) fn page(prefix: &Location, request: &ListRequest) -> Result<ListPage> {
     let path = match prefix.key() {
         "" => prefix.to_path()?,
-        _ => Place::of(prefix)?.path().to_owned(),
+        _ => KeyPath::of(prefix)?.path().to_owned(),
     };
     let after = request.token.as_ref().max(request.start_after.as_ref());
     let mut listing = Listing {
@@ -26,7 +27,7 @@ pub(crate) fn page(prefix: &Location, request: &ListRequest) -> Result<ListPage>
         names_to_resume: 0,
         page: ListPage::default(),
     };
-    let stat = || sys::stat(&path).if_present("look at the directory");
+    let stat = || none_if_absent(sys::stat(&path)).context(cannot("look at the directory"));
     if request.for_delete && stat()?.is_none_or(|stat| stat.kind != Kind::Directory) {
         return Ok(ListPage::default());
     } else if request.for_delete && path.is_symlink() {
@@ -167,12 +168,13 @@ impl Level {
     /// `None` if the file has gone since its name was read.
     fn object(&mut self, row: &Row) -> Result<Option<ListEntry>> {
         if self.dir.is_none() {
-            self.dir = Dir::open(&self.folder.path).if_present("open a directory")?;
+            self.dir =
+                none_if_absent(Dir::open(&self.folder.path)).context(cannot("open a directory"))?;
         }
         let Some(dir) = &self.dir else {
             return Ok(None);
         };
-        let stat = dir.stat(&row.name).if_present("look at a file")?;
+        let stat = none_if_absent(dir.stat(&row.name)).context(cannot("look at a file"))?;
         let file = stat.filter(|stat| stat.kind == Kind::File);
         Ok(file.map(|stat| ListEntry::Object(self.key_of(row), version::metadata(&stat))))
     }

@@ -14,12 +14,12 @@ use crate::sys::{Dir, Lock};
 const FIRST_PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
-/// Takes the lock of `dir`, or gives `Contended` once `patience` has passed. On a file system
+/// Takes the lock of `dir`, or gives `Contended` once `lock_timeout` has passed. On a file system
 /// with no locks, a change with no condition goes ahead without one.
 pub(crate) fn lock<'a>(
     dir: &'a Dir,
     condition: &Condition,
-    patience: Duration,
+    lock_timeout: Duration,
 ) -> Result<Option<Lock<'a>>> {
     let started = Instant::now();
     let mut pause = FIRST_PAUSE;
@@ -27,9 +27,10 @@ pub(crate) fn lock<'a>(
     loop {
         match dir.try_lock() {
             Ok(Some(lock)) => return Ok(Some(lock)),
-            Ok(None) if started.elapsed() < patience => thread::sleep(pause),
+            Ok(None) if started.elapsed() < lock_timeout => thread::sleep(pause),
             Ok(None) => {
-                let why = format!("another writer has held its directory's lock for {patience:?}");
+                let why =
+                    format!("another writer has held its directory's lock for {lock_timeout:?}");
                 return Err(Error::new(ErrorKind::Contended, why));
             }
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {

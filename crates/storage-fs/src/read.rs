@@ -5,21 +5,22 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use snafu::ResultExt;
 use storage_core::{Error, ErrorKind, Metadata, ReadReply, ReadRequest, Result, Version};
 
 use crate::backend::blocking;
-use crate::errors::{Step, invalid_key, not_found};
-use crate::place::Place;
+use crate::errors::{cannot, invalid_key, none_if_absent, not_found};
+use crate::key_path::KeyPath;
 use crate::sys::{self, Kind};
 use crate::{attributes, descriptors, version};
 
 /// Large enough to hide the hop to a blocking thread, and small enough to stay in a core's cache.
 const CHUNK: u64 = 2 << 20;
 
-pub(crate) fn open(place: &Place) -> Result<(File, Metadata)> {
-    let file = sys::open(place.path()).if_present("open the file")?;
+pub(crate) fn open(key_path: &KeyPath) -> Result<(File, Metadata)> {
+    let file = none_if_absent(sys::open(key_path.path())).context(cannot("open the file"))?;
     let file = file.ok_or_else(not_found)?;
-    let stat = sys::stat_file(&file).step("look at the file")?;
+    let stat = sys::stat_file(&file).context(cannot("look at the file"))?;
     match stat.kind {
         Kind::File => {}
         Kind::Special => return Err(invalid_key("this is a pipe, socket or device, not a file")),
@@ -29,11 +30,11 @@ pub(crate) fn open(place: &Place) -> Result<(File, Metadata)> {
     Ok((file, metadata))
 }
 
-pub(crate) fn stat(place: &Place) -> Result<Metadata> {
-    match open(place) {
+pub(crate) fn stat(key_path: &KeyPath) -> Result<Metadata> {
+    match open(key_path) {
         // A file that may not be read still has a size and a version, as in a listing.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            match sys::stat(place.path()) {
+            match sys::stat(key_path.path()) {
                 Ok(stat) if stat.kind == Kind::File => Ok(version::metadata(&stat)),
                 Ok(_) => Err(not_found()),
                 Err(_) => Err(error),
@@ -44,11 +45,11 @@ pub(crate) fn stat(place: &Place) -> Result<Metadata> {
 }
 
 /// Opens the file and reads its first chunk, so that a small read is one hop.
-pub(crate) fn start(place: &Place, request: &ReadRequest) -> Result<ReadReply> {
-    let (file, metadata) = open(place)?;
+pub(crate) fn start(key_path: &KeyPath, request: &ReadRequest) -> Result<ReadReply> {
+    let (file, metadata) = open(key_path)?;
     let range = request.resolve(&metadata)?;
     let mut rest = Remainder {
-        place: place.clone(),
+        key_path: key_path.clone(),
         file: None,
         range: range.clone(),
         version: metadata.version.clone(),
@@ -69,13 +70,13 @@ pub(crate) fn start(place: &Place, request: &ReadRequest) -> Result<ReadReply> {
 }
 
 pub(crate) fn is_unchanged(file: &File, version: Option<&Version>) -> Result<bool> {
-    let stat = sys::stat_file(file).step("look at the file")?;
+    let stat = sys::stat_file(file).context(cannot("look at the file"))?;
     Ok(version == Some(&version::of(&stat)))
 }
 
 /// What is left of a read.
 struct Remainder {
-    place: Place,
+    key_path: KeyPath,
     /// `None` while file descriptors are short.
     file: Option<File>,
     range: Range<u64>,
@@ -93,7 +94,7 @@ impl Remainder {
         })?;
         while buffer.len() < len {
             let offset = self.range.start + buffer.len() as u64;
-            if sys::read_at(file, &mut buffer, offset).step("read the file")? == 0 {
+            if sys::read_at(file, &mut buffer, offset).context(cannot("read the file"))? == 0 {
                 return Err(edited());
             }
         }
@@ -106,8 +107,8 @@ impl Remainder {
     fn take_checked(&mut self, most: u64) -> Result<Bytes> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => sys::open(self.place.path())
-                .if_present("open the file")?
+            None => none_if_absent(sys::open(self.key_path.path()))
+                .context(cannot("open the file"))?
                 .ok_or_else(edited)?,
         };
         let chunk = self.take(&file, most);

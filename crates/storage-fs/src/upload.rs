@@ -10,22 +10,22 @@ use storage_core::{
 };
 
 use crate::backend::blocking;
-use crate::draft::Draft;
+use crate::temp_file::TempFile;
 
 #[derive(Debug)]
 pub(crate) struct FileUpload {
     /// `None` once completed or aborted.
-    draft: Arc<Mutex<Option<Draft>>>,
+    temp: Arc<Mutex<Option<TempFile>>>,
     condition: Condition,
-    patience: Duration,
+    lock_timeout: Duration,
 }
 
 impl FileUpload {
-    pub(crate) fn new(draft: Draft, condition: Condition, patience: Duration) -> Self {
+    pub(crate) fn new(temp: TempFile, condition: Condition, lock_timeout: Duration) -> Self {
         Self {
-            draft: Arc::new(Mutex::new(Some(draft))),
+            temp: Arc::new(Mutex::new(Some(temp))),
             condition,
-            patience,
+            lock_timeout,
         }
     }
 }
@@ -42,26 +42,26 @@ impl Upload for FileUpload {
     }
 
     async fn write_part(&self, part: &Part) -> Result<PartReceipt> {
-        let (slot, part) = (self.draft.clone(), part.clone());
+        let (slot, part) = (self.temp.clone(), part.clone());
         blocking(move || {
             let mut slot = slot.lock();
-            let draft = slot.as_mut().ok_or_else(gone)?;
-            draft.write_at(part.offset, &part.data)?;
+            let temp = slot.as_mut().ok_or_else(gone)?;
+            temp.write_at(part.offset, &part.data)?;
             Ok(PartReceipt::default())
         })
         .await
     }
 
     async fn complete(&self, _: &[PartReceipt]) -> Result<Option<Version>> {
-        let (slot, condition) = (self.draft.clone(), self.condition.clone());
-        let patience = self.patience;
+        let (slot, condition) = (self.temp.clone(), self.condition.clone());
+        let lock_timeout = self.lock_timeout;
         blocking(move || {
             let mut slot = slot.lock();
-            let mut draft = slot.take().ok_or_else(gone)?;
-            draft.sync()?;
-            let result = draft.publish(&condition, patience);
+            let mut temp = slot.take().ok_or_else(gone)?;
+            temp.sync()?;
+            let result = temp.publish(&condition, lock_timeout);
             if matches!(&result, Err(error) if error.class() == ErrorClass::Transient) {
-                *slot = Some(draft);
+                *slot = Some(temp);
             }
             result.map(Some)
         })
@@ -69,7 +69,7 @@ impl Upload for FileUpload {
     }
 
     async fn abort(&self) -> Result<()> {
-        let slot = self.draft.clone();
+        let slot = self.temp.clone();
         blocking(move || {
             *slot.lock() = None;
             Ok(())

@@ -3,12 +3,13 @@
 use std::fs::{self, DirEntry};
 use std::path::{Path, PathBuf};
 
+use snafu::ResultExt;
 use storage_core::{Error, Result};
 
-use crate::errors::{Step, invalid_key, unless_transient};
-use crate::place::{fits, objection};
+use crate::errors::{cannot, invalid_key, none_if_absent, unless_transient};
+use crate::key_path::{fits, why_invalid};
 use crate::sys::{self, Kind};
-use crate::temp_file;
+use crate::temp_cleanup;
 
 /// The most links to directories on one path below the prefix. Without a limit, directories
 /// that all link to each other have more paths than could ever be listed.
@@ -59,10 +60,12 @@ impl Folder {
 
     /// The rows, in no order.
     pub(crate) fn rows(&self, for_delete: bool) -> Result<impl Iterator<Item = Result<Row>>> {
-        let entries = fs::read_dir(&self.path).if_present("read a directory")?;
+        let entries =
+            none_if_absent(fs::read_dir(&self.path)).context(cannot("read a directory"))?;
         Ok(entries.into_iter().flatten().filter_map(move |entry| {
-            let entry = entry.if_present("read a directory");
-            entry.map(|entry| self.row(&entry?, for_delete)).transpose()
+            let entry = none_if_absent(entry).context(cannot("read a directory"));
+            let row = entry.map(|entry| self.row(&entry?, for_delete));
+            row.map_err(Error::from).transpose()
         }))
     }
 
@@ -87,13 +90,14 @@ impl Folder {
         name: Option<&str>,
         for_delete: bool,
     ) -> Result<Option<RowKind>> {
-        let kind = entry.file_type().if_present("look at a file")?;
+        let kind = none_if_absent(entry.file_type()).context(cannot("look at a file"))?;
         let kind = match kind.map(Kind::from) {
             Some(Kind::File) => RowKind::File,
             Some(Kind::Directory) => RowKind::Directory,
             Some(Kind::Link | Kind::Special) if for_delete => RowKind::Marker,
             Some(Kind::Link) => {
-                let target = sys::stat(&entry.path()).if_present("follow a link")?;
+                let target =
+                    none_if_absent(sys::stat(&entry.path())).context(cannot("follow a link"))?;
                 match target.map(|target| target.kind) {
                     Some(Kind::File) => RowKind::File,
                     Some(Kind::Directory) => RowKind::LinkedDirectory,
@@ -103,8 +107,8 @@ impl Folder {
             Some(Kind::Special) | None => return Ok(None),
         };
         let name = name.ok_or_else(|| invalid_key("its name is not UTF-8"))?;
-        match objection(name) {
-            Some(_) if temp_file::is_ours(entry) => Ok(None),
+        match why_invalid(name) {
+            Some(_) if temp_cleanup::is_ours(entry) => Ok(None),
             Some(why) => Err(invalid_key(why)),
             None if fits(self.key.len() + name.len()) => Ok(Some(kind)),
             None => Err(invalid_key("its path is too long")),
@@ -119,7 +123,8 @@ impl Folder {
             left_by_link: self.left_by_link.clone(),
         };
         if matches!(row.kind, RowKind::LinkedDirectory) {
-            let real = |path: &Path| path.canonicalize().if_present("follow a link");
+            let real =
+                |path: &Path| none_if_absent(path.canonicalize()).context(cannot("follow a link"));
             let (Some(here), Some(target)) = (real(&self.path)?, real(&child.path)?) else {
                 return Ok(None);
             };
@@ -141,7 +146,7 @@ impl Folder {
 
     /// Whether there is data anywhere below. What cannot be looked at may hold some.
     pub(crate) fn may_hold_data(self) -> Result<bool> {
-        let search = || {
+        let search = || -> Result<bool> {
             let mut unread = vec![self];
             while let Some(folder) = unread.pop() {
                 for row in folder.rows(false)? {

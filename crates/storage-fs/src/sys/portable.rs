@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::{Identity, Stat};
-use crate::temp_file::LOCK_FILE;
+use crate::temp_cleanup::LOCK_FILE;
 
 /// The longest path, in bytes.
 pub(crate) const MAX_PATH: usize = 32_000;
@@ -157,7 +157,7 @@ pub(crate) fn error_name(_: &io::Error) -> Option<&'static str> {
 }
 
 /// Windows would take these names for other files, streams or devices.
-pub(crate) fn objection(name: &str) -> Option<&'static str> {
+pub(crate) fn why_invalid(name: &str) -> Option<&'static str> {
     let stem = name.split('.').next().unwrap_or(name).to_ascii_uppercase();
     let is_device = matches!(
         stem.trim_end().as_bytes(),

@@ -218,7 +218,7 @@ pub(crate) fn error_name(error: &io::Error) -> Option<&'static str> {
     })
 }
 
-pub(crate) fn objection(_name: &str) -> Option<&'static str> {
+pub(crate) fn why_invalid(_name: &str) -> Option<&'static str> {
     None
 }
 

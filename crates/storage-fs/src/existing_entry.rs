@@ -1,14 +1,15 @@
-//! What is at a key's place.
+//! What is already at a key's path.
 
+use snafu::ResultExt;
 use storage_core::{Condition, Result};
 
-use crate::errors::{Step, invalid_key};
-use crate::place::Place;
+use crate::errors::{cannot, invalid_key, none_if_absent};
+use crate::key_path::KeyPath;
 use crate::sys::{Dir, Kind, Stat};
 use crate::{directories, version};
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Occupant {
+pub(crate) enum ExistingEntry {
     Nothing,
     File(Stat),
     /// A link to a file, with the facts of that file. It is an object too.
@@ -20,21 +21,24 @@ pub(crate) enum Occupant {
     Special,
 }
 
-impl Occupant {
+impl ExistingEntry {
     pub(crate) fn of(dir: &Dir, name: &str) -> Result<Self> {
-        let Some(stat) = dir.stat_link(name).if_present("look at the file")? else {
+        let Some(stat) = none_if_absent(dir.stat_link(name)).context(cannot("look at the file"))?
+        else {
             return Ok(Self::Nothing);
         };
         Ok(match stat.kind {
             Kind::File => Self::File(stat),
             Kind::Directory => Self::Directory,
             Kind::Special => Self::Special,
-            Kind::Link => match dir.stat(name).if_present("follow the link")? {
-                None => Self::BrokenLink,
-                Some(target) if target.kind == Kind::File => Self::LinkedFile(target),
-                Some(target) if target.kind == Kind::Directory => Self::LinkedDirectory,
-                Some(_) => Self::Special,
-            },
+            Kind::Link => {
+                match none_if_absent(dir.stat(name)).context(cannot("follow the link"))? {
+                    None => Self::BrokenLink,
+                    Some(target) if target.kind == Kind::File => Self::LinkedFile(target),
+                    Some(target) if target.kind == Kind::Directory => Self::LinkedDirectory,
+                    Some(_) => Self::Special,
+                }
+            }
         })
     }
 
@@ -52,12 +56,16 @@ impl Occupant {
         }
     }
 
-    /// Checks that a write under `condition` may take this one's place, and removes a leftover
+    /// Checks that a write under `condition` may replace this, and removes a leftover
     /// empty directory that is in its way.
-    pub(crate) fn make_way(&self, place: &Place, condition: &Condition) -> Result<()> {
+    pub(crate) fn prepare_to_replace(
+        &self,
+        key_path: &KeyPath,
+        condition: &Condition,
+    ) -> Result<()> {
         self.check(condition)?;
         match self {
-            Self::Directory if directories::remove_if_hollow(place.path())? => Ok(()),
+            Self::Directory if directories::remove_empty_tree(key_path.path())? => Ok(()),
             Self::Directory | Self::LinkedDirectory => Err(directory_in_the_way()),
             Self::Special => Err(invalid_key("a pipe, socket or device is there")),
             _ => Ok(()),

@@ -14,13 +14,13 @@ const MAX_NAME: usize = 255;
 
 /// The path of a valid key.
 #[derive(Debug, Clone)]
-pub(crate) struct Place {
+pub(crate) struct KeyPath {
     path: PathBuf,
     name: String,
 }
 
-impl Place {
-    /// The place of an object or, for a key that ends in `/`, of a directory in its parent.
+impl KeyPath {
+    /// The path of an object or, for a key that ends in `/`, of a directory in its parent.
     pub(crate) fn of(at: &Location) -> Result<Self> {
         let key = at.key().strip_suffix('/').unwrap_or(at.key());
         if !fits(key.len()) {
@@ -28,7 +28,7 @@ impl Place {
             return Err(invalid_key(why));
         }
         let names = key.split('/').skip(sys::drive_segments(key));
-        if let Some(why) = names.filter_map(objection).next() {
+        if let Some(why) = names.filter_map(why_invalid).next() {
             return Err(invalid_key(why));
         }
         let name = key.rsplit_once('/').map_or(key, |(_, name)| name);
@@ -62,13 +62,13 @@ fn is_reserved(name: &str) -> bool {
 }
 
 /// Why `name` cannot be a segment of a key, if it cannot.
-pub(crate) fn objection(name: &str) -> Option<&'static str> {
+pub(crate) fn why_invalid(name: &str) -> Option<&'static str> {
     match name {
         "" => Some("a path cannot hold an empty segment (`//`)"),
         "." | ".." => Some("a path cannot hold `.` or `..` as a name"),
         _ if name.contains('\0') => Some("a path cannot hold a NUL character"),
         _ if name.len() > MAX_NAME => Some("a name in a path has at most 255 bytes"),
         _ if is_reserved(name) => Some("names that start with `.storage~` are reserved"),
-        _ => sys::objection(name),
+        _ => sys::why_invalid(name),
     }
 }
