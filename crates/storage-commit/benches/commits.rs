@@ -3,16 +3,17 @@
 //! The store is in memory, behind a layer that delays each request. Figures that depend on request
 //! latency alone are taken on a paused clock, and the rest on the real one.
 
-#[path = "../tests/it/link.rs"]
-mod link;
+#[path = "../tests/it/store.rs"]
+mod store;
 #[path = "../tests/it/workloads.rs"]
 mod workloads;
 
 use std::time::{Duration, Instant};
 
-use link::{Link, TABLE, private_store};
 use storage_commit::Table;
 use storage_io::Storage;
+use storage_test_servers::Link;
+use store::{TABLE, private_store};
 use tokio::runtime::{Builder, Runtime};
 use workloads::*;
 

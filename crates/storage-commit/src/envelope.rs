@@ -41,7 +41,7 @@ impl Envelope {
             format: self.format,
             kind: self.kind.to_owned(),
             state: self.state.to_owned(),
-            crc32c: crc32c::crc32c(&body),
+            crc32c: crc_fast::crc32_iscsi(&body),
         })?;
         encoded.push(b'\n');
         self.check_size((encoded.len() + body.len() + 1) as u64)?;
@@ -75,7 +75,7 @@ impl Envelope {
             return Err(Error::new(ErrorKind::Unsupported, why));
         }
         match rest.strip_suffix(b"\n") {
-            Some(body) if crc32c::crc32c(body) == header.crc32c => {
+            Some(body) if crc_fast::crc32_iscsi(body) == header.crc32c => {
                 serde_json::from_slice(body).map_err(unparsable)
             }
             _ => Err(damaged("its checksum does not match")),

@@ -36,18 +36,3 @@ pub const ALL: &[Key] = &[
     CHECKPOINT_INTERVAL,
     ID_WINDOW,
 ];
-
-/// Warns of each property that is almost one of ours. Iceberg has other `commit.*` keys, so an
-/// unknown one is no error.
-pub(crate) fn warn_of_near_misses(properties: &storage_io::Properties) {
-    for (name, _) in properties.iter().filter(|(name, _)| name.len() < 64) {
-        let distances = ALL.iter().map(|key| {
-            let distance = strsim::damerau_levenshtein(name, key.name());
-            (distance, key.name())
-        });
-        if let Some((1..=3, meant)) = distances.min() {
-            let name = storage_io::Printable(name);
-            tracing::warn!("the property `{name}` is ignored; did you mean `{meant}`?");
-        }
-    }
-}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use storage_core::{CredentialProvider, Error, Registry, RequestSigner, Result, keys};
 
-use crate::config::{Config, Grant, KnownKeys, Plugins, Prefix, Scope, Settings};
+use crate::config::{AccessConfig, Config, KnownKeys, Plugins, Prefix, Scope, Settings};
 use crate::request::Resources;
 use crate::router::Router;
 use crate::{Layer, Storage};
@@ -55,8 +55,8 @@ impl StorageBuilder {
         prefix: impl AsRef<str>,
         properties: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Self {
-        let grant = Grant::of(properties.into_iter().collect());
-        self.add_scope(prefix.as_ref(), grant, false)
+        let access = AccessConfig::of(properties.into_iter().collect());
+        self.add_scope(prefix.as_ref(), access, false)
     }
 
     /// Adds credentials that a catalog vended for `prefix`.
@@ -68,8 +68,8 @@ impl StorageBuilder {
         prefix: impl AsRef<str>,
         properties: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Self {
-        let grant = Grant::of(properties.into_iter().collect());
-        self.add_scope(prefix.as_ref(), grant, true)
+        let access = AccessConfig::of(properties.into_iter().collect());
+        self.add_scope(prefix.as_ref(), access, true)
     }
 
     /// Takes credentials from `provider`. Such a handle cannot be serialized; one that must
@@ -85,11 +85,11 @@ impl StorageBuilder {
         prefix: impl AsRef<str>,
         provider: impl CredentialProvider,
     ) -> Self {
-        let grant = Grant {
+        let access = AccessConfig {
             provider: Some(Arc::new(provider)),
-            ..Grant::default()
+            ..AccessConfig::default()
         };
-        self.add_scope(prefix.as_ref(), grant, false)
+        self.add_scope(prefix.as_ref(), access, false)
     }
 
     /// Has `signer` sign the requests of backends that can use one. Such a handle cannot be serialized; one that must travel
@@ -155,26 +155,26 @@ impl StorageBuilder {
         let mut checker = known.checker();
         let resources = Resources::new(&config.budgets(), config.jitter_seed)?;
         let resources = self.resources.unwrap_or_else(|| Arc::new(resources));
-        let mut check = |grant: &mut Grant| {
-            checker.check(grant)?;
-            Settings::new(&grant.properties, &known.all)?;
-            Plugins::named_by(&grant.properties, &resources.shared)
+        let mut check = |access: &mut AccessConfig| {
+            checker.check(access)?;
+            Settings::new(&access.properties, &known.all)?;
+            Plugins::named_by(&access.properties, &resources.shared)
         };
         let mut plugins = vec![check(&mut config.base)?];
         for scope in &mut config.scopes {
             let in_scope = |error: Error| error.context(format!("under `{}`", scope.prefix));
-            plugins.push(check(&mut scope.grant).map_err(in_scope)?);
+            plugins.push(check(&mut scope.access).map_err(in_scope)?);
         }
         config.plugins = plugins.into();
         let router = Router::new(config, registry, resources)?;
         Ok(Storage::with_router(router))
     }
 
-    fn add_scope(mut self, prefix: &str, grant: Grant, is_vended: bool) -> Self {
+    fn add_scope(mut self, prefix: &str, access: AccessConfig, is_vended: bool) -> Self {
         match Prefix::parse(prefix) {
             Ok(prefix) => self.config.scopes.push(Scope {
                 prefix,
-                grant,
+                access,
                 is_vended,
             }),
             Err(error) => {

@@ -50,8 +50,8 @@ impl Call {
     {
         let connections = &self.router.resources.connections;
         // Boxed at once: a call's state is large, and each future around it would copy it.
-        let attended = async { connections.attend(Box::pin(work(self.object()?))).await };
-        self.observe(attended).await
+        let call = async { connections.run_call(Box::pin(work(self.object()?))).await };
+        self.observe(call).await
     }
 
     pub(crate) async fn observe<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -21,12 +21,12 @@ use crate::write::{Transfer, WriteOptions, attributes, publish, require_conditio
 /// not copied.
 #[derive(Debug)]
 #[must_use = "a copy does nothing until it is awaited"]
-pub struct CopyObject(Pair);
+pub struct CopyObject(CopyArgs);
 
 /// A rename, from [`Storage::rename`](crate::Storage::rename).
 #[derive(Debug)]
 #[must_use = "a rename does nothing until it is awaited"]
-pub struct Rename(Pair);
+pub struct Rename(CopyArgs);
 
 /// How a rename was done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,13 +37,13 @@ pub struct Renamed {
 }
 
 #[derive(Debug)]
-struct Pair {
+struct CopyArgs {
     from: Call,
     to: Call,
     condition: Condition,
 }
 
-impl Pair {
+impl CopyArgs {
     fn new(from: Call, to: Call) -> Self {
         let condition = Condition::None;
         Self {
@@ -68,7 +68,7 @@ impl Pair {
 
 impl CopyObject {
     pub(crate) fn new(from: Call, to: Call) -> Self {
-        Self(Pair::new(from, to))
+        Self(CopyArgs::new(from, to))
     }
 
     /// Fails with `AlreadyExists` if there is an object at the destination.
@@ -91,7 +91,7 @@ impl IntoFuture for CopyObject {
 
 impl Rename {
     pub(crate) fn new(from: Call, to: Call) -> Self {
-        Self(Pair::new(from, to))
+        Self(CopyArgs::new(from, to))
     }
 
     /// Fails with `AlreadyExists` if there is an object at the destination.
@@ -184,7 +184,10 @@ async fn copy(
         options.id = id;
         let mut source = CopiedSource::new(stream.metadata().clone());
         let stream = stream.inspect_ok(|bytes| source.note(bytes));
-        match Transfer::new(to.clone(), options)?.pour(stream).await {
+        match Transfer::new(to.clone(), options)?
+            .write_stream(stream)
+            .await
+        {
             Ok(written) => return Ok((written, source)),
             // The destination has no version condition, so it is the source that changed.
             Err(error) if error.kind() == ErrorKind::VersionMismatch => {

@@ -94,7 +94,7 @@ pub(crate) async fn many(
             Err(error) => report.failed.push(call.label(error)),
         }
     }
-    let width = call.router.resources.connections.bulk_count;
+    let concurrency = call.router.resources.connections.bulk_count;
     let stores = by_store.into_iter().map(|(target, all)| async move {
         let deleted = spawn(delete_all(target, all.clone()).map(Ok)).await;
         joined(deleted).unwrap_or_else(|error| {
@@ -104,7 +104,7 @@ pub(crate) async fn many(
             report
         })
     });
-    let mut stores = stream::iter(stores).buffer_unordered(width);
+    let mut stores = stream::iter(stores).buffer_unordered(concurrency);
     while let Some(part) = stores.next().instrument(span.clone()).await {
         report.add(part);
     }
@@ -118,7 +118,7 @@ pub(crate) async fn delete_all(target: Target, locations: Vec<Location>) -> Dele
     let batches = batches
         .into_iter()
         .map(|batch| delete_batch(&target, batch));
-    let mut batches = stream::iter(batches).buffer_unordered(target.store.width());
+    let mut batches = stream::iter(batches).buffer_unordered(target.store.concurrency());
     let mut report = DeleteReport::default();
     while let Some(part) = batches.next().await {
         report.add(part);
@@ -180,7 +180,7 @@ async fn delete_batch(target: &Target, locations: Vec<Location>) -> DeleteReport
             .await;
         (location, result)
     });
-    let mut singles = stream::iter(singles).buffer_unordered(target.store.width());
+    let mut singles = stream::iter(singles).buffer_unordered(target.store.concurrency());
     while let Some((location, result)) = singles.next().await {
         report.record(&location, result);
     }

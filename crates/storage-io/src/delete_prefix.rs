@@ -170,7 +170,7 @@ impl Folder {
             let mut locations: Vec<_> = locations.collect();
             locations.sort_unstable();
             running.push(spawn(async { Ok(delete_all(target, locations).await) }));
-            if running.len() >= self.target.store.width()
+            if running.len() >= self.target.store.concurrency()
                 && let Some(part) = running.next().await
             {
                 self.report.add(joined(part)?);

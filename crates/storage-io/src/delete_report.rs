@@ -45,7 +45,7 @@ impl DeleteReport {
         if deleted > 0 || self.failed.iter().any(|e| e.effect() == Effect::Unknown) {
             error = error.with_effect(Effect::Unknown);
         }
-        Err(error.with_source(Carried(self)))
+        Err(error.with_source(ReportSource(self)))
     }
 
     pub(crate) fn add(&mut self, other: Self) {
@@ -67,7 +67,7 @@ impl From<Error> for DeleteReport {
     /// The report that the error of a delete carries. An error with none, as from a call that
     /// was refused at the start, is its one failure.
     fn from(error: Error) -> Self {
-        let carried = causes(&error).find_map(|cause| cause.downcast_ref::<Carried>());
+        let carried = causes(&error).find_map(|cause| cause.downcast_ref::<ReportSource>());
         let carried = carried.map(|carried| carried.0.clone());
         carried.unwrap_or_else(|| Self {
             deleted: 0,
@@ -77,21 +77,21 @@ impl From<Error> for DeleteReport {
 }
 
 /// A link in an error's chain. It prints as one line, however long the report is.
-struct Carried(DeleteReport);
+struct ReportSource(DeleteReport);
 
-impl fmt::Display for Carried {
+impl fmt::Display for ReportSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("`DeleteReport::from(error)` lists each failure")
     }
 }
 
-impl fmt::Debug for Carried {
+impl fmt::Debug for ReportSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
 
-impl StdError for Carried {
+impl StdError for ReportSource {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         // Past the first failure and its hint, which the chain has shown already.
         self.0.failed.first()?.source()?.source()

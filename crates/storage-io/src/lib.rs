@@ -44,6 +44,8 @@ mod storage;
 mod write;
 
 pub use builder::StorageBuilder;
+#[doc(hidden)]
+pub use config::warn_of_typos;
 pub use copy::{CopyObject, Rename, Renamed};
 pub use delete::Delete;
 pub use delete_prefix::DeletePrefix;

@@ -15,7 +15,7 @@ const CLOCK_GRAIN: Duration = Duration::from_secs(2);
 
 /// Whether their names say so.
 pub(crate) fn is_same_object(from: &Target, to: &Target) -> bool {
-    from.store.id.place == to.store.id.place && from.location.key() == to.location.key()
+    from.store.id.canonical == to.store.id.canonical && from.location.key() == to.location.key()
 }
 
 /// Whether the mark of a write to `to` would show on `from`, if they were one object.

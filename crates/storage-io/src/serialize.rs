@@ -11,7 +11,7 @@ use storage_core::{
     AuthMethod, Error, ErrorKind, IntoLocation, Key, Properties, Registry, Result, keys,
 };
 
-use crate::config::{Config, Grant, KnownKeys, Plugins};
+use crate::config::{AccessConfig, Config, KnownKeys, Plugins};
 use crate::router::Router;
 use crate::{Storage, StorageBuilder};
 
@@ -22,7 +22,7 @@ const KEPT_WARM: usize = 16;
 
 /// Scopes are flattened into the properties, so this layout never needs to change.
 #[derive(Serialize, Deserialize)]
-struct Wire {
+struct SerializedHandle {
     format: u32,
     #[serde(default)]
     properties: Option<Pairs>,
@@ -80,6 +80,21 @@ impl Storage {
     ///
     /// This is no security boundary: the credentials that it keeps may reach further, and one
     /// that renews from a catalog keeps the catalog's token.
+    ///
+    /// ```
+    /// # use storage_io::*; use storage_mem as _;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// # let storage = Storage::new();
+    /// let table = storage.scoped("mem://lake/t/")?;
+    /// let outside = table.read("mem://lake/other").await.unwrap_err();
+    /// assert_eq!(outside.kind(), ErrorKind::PermissionDenied);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `InvalidLocation`, `UnknownScheme`, or `PermissionDenied` if this handle does not serve
+    /// `prefix`.
     pub fn scoped(&self, prefix: impl IntoLocation) -> Result<Self> {
         let prefix = prefix.to_location()?.to_prefix();
         let router = self.router.narrowed(&prefix).map_err(|e| e.at(&prefix))?;
@@ -88,6 +103,16 @@ impl Storage {
 
     /// A handle without keys, tokens or foreign properties, for a worker that has credentials of
     /// its own. It neither renews from a catalog nor signs there.
+    ///
+    /// It cannot fail.
+    ///
+    /// ```
+    /// # use storage_io::*; use storage_mem as _;
+    /// # fn main() -> Result<()> {
+    /// let storage = Storage::from_properties([("token", "secret")])?;
+    /// assert_eq!(storage.without_secrets().base_properties().get("token"), None);
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn without_secrets(&self) -> Self {
         let known = KnownKeys::of(&self.router.registry);
@@ -103,9 +128,20 @@ impl Storage {
 
     /// The handle as JSON, which is what `serde_json` gives too. The bytes are secret.
     ///
-    /// A handle with a layer, or with a provider or signer that is not named, is `Unsupported`.
+    /// ```
+    /// # use storage_io::*; use storage_mem as _;
+    /// # fn main() -> Result<()> {
+    /// # let storage = Storage::new();
+    /// let for_a_worker = storage.scoped("mem://lake/t/")?.to_bytes()?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` if the handle has a layer, or a provider or signer that is not named.
+    /// `TooLarge` past [`MAX_SERIALIZED_SIZE`](Self::MAX_SERIALIZED_SIZE) or 250,000 properties.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let bytes = serde_json::to_vec(&self.to_wire()?);
+        let bytes = serde_json::to_vec(&self.to_serialized()?);
         let bytes = bytes.map_err(|error| corrupt("cannot be written").with_source(error))?;
         check_size(bytes.len())?;
         Ok(bytes)
@@ -117,6 +153,25 @@ impl Storage {
     /// Unlike deserializing, this gives a typed error, which never quotes the bytes.
     ///
     /// The bytes must be trusted: they name the endpoints that credentials are sent to.
+    ///
+    /// Some serde formats, such as postcard, drop the text of an error. Where the cause matters,
+    /// put the result of `to_bytes` inside such a format.
+    ///
+    /// ```
+    /// # use storage_io::*; use storage_mem as _;
+    /// # fn main() -> Result<()> {
+    /// # let storage = Storage::new();
+    /// let on_the_worker = Storage::from_bytes(&storage.to_bytes()?)?;
+    /// assert_eq!(Storage::from_bytes(b"{").unwrap_err().kind(), ErrorKind::Corrupt);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `Corrupt` if the bytes are cut or malformed, and `TooLarge` past the limits of `to_bytes`.
+    /// - `Unsupported` for a newer format.
+    /// - `InvalidConfig` for a bad setting, or a provider or signer that is not linked.
+    /// - `UnknownScheme` if the handle is scoped to a scheme that is not linked.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Header {
@@ -135,16 +190,19 @@ impl Storage {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let header: Header = serde_json::from_slice(bytes).map_err(malformed)?;
         check_format(header.format)?;
-        Self::from_wire(serde_json::from_slice(bytes).map_err(malformed)?)
+        Self::from_serialized(serde_json::from_slice(bytes).map_err(malformed)?)
     }
 
-    fn to_wire(&self) -> Result<Wire> {
+    fn to_serialized(&self) -> Result<SerializedHandle> {
         let mut config = self.router.config.clone();
         let stays = |why: &str| Err(Error::new(ErrorKind::Unsupported, why));
         if !config.layers.is_empty() {
             return stays("a layer cannot be serialized; add it on the worker, with `to_builder`");
         }
-        if config.grants().any(Grant::has_code) {
+        if config
+            .access_configs()
+            .any(AccessConfig::has_provider_or_signer)
+        {
             return stays(
                 "a provider or signer given as a value cannot be serialized; register it with \
                  `register_credential_provider!` or `register_signer!`, and set its name as \
@@ -160,16 +218,16 @@ impl Storage {
             config.retain(|name| !keys::CATALOG.iter().any(|key| key.matches(name)));
         }
         let properties = Pairs(config.flatten().into_iter().collect()).within_limits()?;
-        Ok(Wire {
+        Ok(SerializedHandle {
             format: FORMAT,
             properties: Some(properties),
         })
     }
 
-    fn from_wire(wire: Wire) -> Result<Self> {
-        static RECEIVED: LazyLock<Mutex<Received>> = LazyLock::new(Mutex::default);
-        check_format(wire.format)?;
-        let properties = wire
+    fn from_serialized(serialized: SerializedHandle) -> Result<Self> {
+        static RECEIVED: LazyLock<Mutex<DeserializedHandles>> = LazyLock::new(Mutex::default);
+        check_format(serialized.format)?;
+        let properties = serialized
             .properties
             .ok_or_else(|| corrupt("has no properties"))?;
         let properties: Properties = properties.within_limits()?.0.into_iter().collect();
@@ -178,12 +236,14 @@ impl Storage {
             Some(router) => router,
             None => {
                 let mut config = Config {
-                    base: Grant::of(properties.clone()),
+                    base: AccessConfig::of(properties.clone()),
                     ..Config::default()
                 };
                 config.gather_scopes()?;
                 let known = KnownKeys::of(Registry::global());
-                let names = config.grants().flat_map(|grant| grant.properties.iter());
+                let names = config
+                    .access_configs()
+                    .flat_map(|access| access.properties.iter());
                 let unknown = names.filter(|(name, _)| known.find(name).is_none());
                 config.relayed = Arc::new(unknown.map(|(name, _)| name.to_owned()).collect());
                 let builder = StorageBuilder::resume(config, Registry::global().clone());
@@ -209,27 +269,27 @@ fn calls_catalog(config: &Config, declared: &[Key]) -> bool {
     let deciding = deciding.filter(|(name, _)| spellings.contains(name));
     let cut = deciding.map(|(name, value)| (name, format!("{value:.32}")));
     base.properties = cut.collect();
-    let calls = |grant: &Grant| {
-        AuthMethod::chosen_by(&grant.properties, declared)
+    let calls = |access: &AccessConfig| {
+        AuthMethod::chosen_by(&access.properties, declared)
             .is_ok_and(|method| method.calls_catalog())
     };
     let calls_in = |scope| {
-        let mut grant = base.clone();
-        grant.overlay(scope, &keys);
-        calls(&grant)
+        let mut access = base.clone();
+        access.overlay(scope, &keys);
+        calls(&access)
     };
     declared.iter().any(Key::calls_catalog) && (calls(&base) || config.scopes.iter().any(calls_in))
 }
 
 /// The handles that this process has deserialized.
 #[derive(Default)]
-struct Received {
+struct DeserializedHandles {
     live: HashMap<Properties, Weak<Router>>,
     warm: VecDeque<Arc<Router>>,
     sweep_at: usize,
 }
 
-impl Received {
+impl DeserializedHandles {
     fn find(&mut self, properties: &Properties) -> Option<Arc<Router>> {
         let router = self.live.get(properties)?.upgrade()?;
         self.touch(&router);
@@ -286,13 +346,14 @@ fn corrupt(problem: &str) -> Error {
 
 impl Serialize for Storage {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let wire = self.to_wire().map_err(serde::ser::Error::custom)?;
-        wire.serialize(serializer)
+        let serialized = self.to_serialized().map_err(serde::ser::Error::custom)?;
+        serialized.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Storage {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_wire(Wire::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        Self::from_serialized(SerializedHandle::deserialize(deserializer)?)
+            .map_err(serde::de::Error::custom)
     }
 }

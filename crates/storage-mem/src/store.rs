@@ -10,14 +10,13 @@ use futures::{StreamExt, stream};
 use parking_lot::RwLock;
 use storage_core::{
     Attributes, Backend, Bytes, Capabilities, Capability, Condition, CopyRequest, Error, ErrorKind,
-    ListEntry, ListPage, ListRequest, Location, Mark, Metadata, Payload, ReadReply, ReadRequest,
-    Result, Upload, Version, WriteRequest, async_trait,
+    ListPage, ListRequest, Location, Mark, Metadata, Payload, ReadReply, ReadRequest, Result,
+    Upload, Version, WriteRequest, async_trait,
 };
 
 use crate::upload::MemUpload;
 
-/// The rows in a page, and the keys in a batch delete.
-const BATCH: usize = 1000;
+const MAX_DELETE_BATCH: usize = 1000;
 
 #[derive(Clone, Default)]
 pub(crate) struct Store(Arc<RwLock<Objects>>);
@@ -37,8 +36,7 @@ struct Object {
 
 impl Objects {
     fn get(&self, at: &Location) -> Result<&Object> {
-        let found = self.by_key.get(at.key());
-        found.ok_or_else(|| Error::new(ErrorKind::NotFound, ""))
+        Ok(self.by_key.get(at.key()).ok_or(ErrorKind::NotFound)?)
     }
 
     fn check(&self, at: &Location, condition: &Condition) -> Result<()> {
@@ -62,29 +60,14 @@ impl Objects {
         self.by_key.remove(at.key());
     }
 
-    /// The first row of a listing of `prefix` whose key is greater than `after`.
-    fn row_after(&self, prefix: &str, after: &str, recursive: bool) -> Option<ListEntry> {
-        let folder_of = |key: &str| {
-            let slash = key.strip_prefix(prefix)?.find('/').filter(|_| !recursive)?;
-            Some(key[..prefix.len() + slash].to_owned())
-        };
-        // `0` follows `/`, so `d0` is the first key past everything in the folder `d/`.
-        let past_folder = folder_of(after).map(|folder| folder + "0");
-        let start = match &past_folder {
-            Some(key) => Bound::Included(key.as_str()),
-            None => Bound::Excluded(after.max(prefix)),
-        };
-        let mut rest = self.by_key.range::<str, _>((start, Bound::Unbounded));
-        let (key, object) = rest.next().filter(|(key, _)| key.starts_with(prefix))?;
-        Some(match folder_of(key) {
-            Some(folder) => ListEntry::Prefix(folder + "/"),
-            None => {
-                let metadata = Metadata::new(object.metadata.size)
-                    .with_modified(object.metadata.modified)
-                    .with_version(object.metadata.version.clone());
-                ListEntry::Object(key.clone(), metadata)
-            }
-        })
+    /// The first object at or after the key `from`, as a listing shows it.
+    fn seek(&self, from: &str) -> Option<(String, Metadata)> {
+        let rest = (Bound::Included(from), Bound::Unbounded);
+        let (key, Object { metadata, .. }) = self.by_key.range::<str, _>(rest).next()?;
+        let listed = Metadata::new(metadata.size)
+            .with_modified(metadata.modified)
+            .with_version(metadata.version.clone());
+        Some((key.clone(), listed))
     }
 }
 
@@ -123,7 +106,7 @@ impl Backend for Store {
             AtomicRename,
             OwnTimeouts,
         ])
-        .with_max_delete_batch(BATCH)
+        .with_max_delete_batch(MAX_DELETE_BATCH)
     }
 
     async fn read(&self, at: &Location, request: &ReadRequest) -> Result<ReadReply> {
@@ -148,21 +131,12 @@ impl Backend for Store {
 
     async fn list(&self, prefix: &Location, request: &ListRequest) -> Result<ListPage> {
         let objects = self.0.read();
-        let row_after = |key: &str| objects.row_after(prefix.key(), key, request.recursive);
-        let start = request.token.as_ref().max(request.start_after.as_ref());
-        let first = row_after(start.map_or("", String::as_str));
-        let mut rows = std::iter::successors(first, |row| row_after(row.key()));
-        let entries: Vec<_> = rows.by_ref().take(BATCH).collect();
-        let next = rows.next().and(entries.last());
-        let next = next.map(|last| last.key().to_owned());
-        Ok(ListPage::new(entries, next))
+        ListPage::from_sorted(prefix.key(), request, |from| Ok(objects.seek(from)))
     }
 
     async fn delete(&self, at: &Location, if_version: Option<&Version>) -> Result<()> {
         let mut objects = self.0.write();
-        if let Some(version) = if_version {
-            objects.check(at, &Condition::IfVersion(version.clone()))?;
-        }
+        objects.check(at, &if_version.into())?;
         objects.remove(at);
         Ok(())
     }

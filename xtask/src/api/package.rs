@@ -67,7 +67,7 @@ fn golden(package: &Package) -> Result<Vec<String>> {
             && folders.iter().any(|folder| folder == "golden")
             && !name.starts_with('.')
         {
-            let checksum = crc32c::crc32c(&fs::read(&file)?);
+            let checksum = crc_fast::crc32_iscsi(&fs::read(&file)?);
             lines.push(format!(
                 "opens {} with CRC-32C {checksum:08x}",
                 parts.join("/")

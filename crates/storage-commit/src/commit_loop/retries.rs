@@ -79,7 +79,8 @@ impl Retries {
     /// Reads the [`keys`], and takes the default for each that is not set.
     pub fn from_properties(properties: &Properties) -> Result<Self> {
         use keys::*;
-        warn_of_near_misses(properties);
+        // Iceberg has other `commit.*` keys, so an unknown one is no error.
+        storage_io::warn_of_typos(properties, ALL);
         let defaults = Self::default();
         let race = [
             RETRY_COUNT,

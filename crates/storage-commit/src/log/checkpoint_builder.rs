@@ -26,7 +26,7 @@ impl CheckpointBuilder {
     }
 
     pub(super) fn add(&mut self, bytes: Vec<u8>, commits: u64) -> Result<Section> {
-        let checksum = crc32c::crc32c(&bytes);
+        let checksum = crc_fast::crc32_iscsi(&bytes);
         self.add_summed(bytes, checksum, commits)
     }
 
@@ -40,7 +40,7 @@ impl CheckpointBuilder {
         let encode = move || {
             let mut bytes = readable_json::<S>(&state, MAX_SECTION)?;
             bytes.push(b'\n');
-            Ok((crc32c::crc32c(&bytes), bytes))
+            Ok((crc_fast::crc32_iscsi(&bytes), bytes))
         };
         let (checksum, bytes) = compute(size_hint, encode).await?;
         self.add_summed(bytes, checksum, 0)

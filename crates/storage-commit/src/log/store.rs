@@ -243,7 +243,7 @@ impl<S: State> Store<S> {
             .range(section.offset..section.end())
             .await
         {
-            Ok(bytes) if crc32c::crc32c(&bytes) == section.crc32c => Ok(bytes),
+            Ok(bytes) if crc_fast::crc32_iscsi(&bytes) == section.crc32c => Ok(bytes),
             Err(error) if error.kind() != ErrorKind::RangeNotSatisfiable => Err(error),
             _ => Err(damaged()),
         }

@@ -10,7 +10,9 @@ use storage_io::{
 };
 use storage_testkit::{Call, Fault, Faults, Script};
 
-pub(crate) use crate::link::{Link, TABLE, private_store};
+pub(crate) use storage_test_servers::Link;
+
+pub(crate) use crate::store::{TABLE, private_store};
 
 pub(crate) const NO_FILES: [&str; 0] = [];
 

@@ -35,7 +35,7 @@ async fn forge(store: &Storage, at: &str, change: impl FnOnce(&mut Value)) {
     let mut next = || lines.next().unwrap().unwrap();
     let (mut header, mut body) = (next(), next());
     change(&mut body);
-    header["crc32c"] = crc32c::crc32c(body.to_string().as_bytes()).into();
+    header["crc32c"] = crc_fast::crc32_iscsi(body.to_string().as_bytes()).into();
     store
         .write(at, format!("{header}\n{body}\n"))
         .await

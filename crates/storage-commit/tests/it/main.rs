@@ -10,7 +10,6 @@ mod fixtures;
 mod formats;
 mod groups;
 mod limits;
-mod link;
 mod log;
 mod matrix;
 mod outcomes;
@@ -20,6 +19,7 @@ mod processes;
 mod servers;
 mod simulation;
 mod stale;
+mod store;
 mod workloads;
 
 use storage_fs as _;

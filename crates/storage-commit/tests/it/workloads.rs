@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use storage_commit::{DataFile, Table};
 use storage_io::{ErrorClass, Storage};
+use storage_test_servers::Link;
 use tokio::time::{Instant, sleep};
 
-use crate::link::{Link, TABLE, private_store};
+use crate::store::{TABLE, private_store};
 
 pub(crate) const LATENCY_MS: u64 = 30;
 

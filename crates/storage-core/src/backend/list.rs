@@ -1,6 +1,9 @@
 //! What a listing asks of a backend, and what it gets.
 
-use crate::{Error, Metadata};
+use crate::{Error, Metadata, Result};
+
+/// The most rows in a page that [`ListPage::from_sorted`] makes.
+const PAGE_ROWS: usize = 1000;
 
 /// The options of one page of a listing.
 #[derive(Debug, Clone, Default)]
@@ -62,5 +65,55 @@ impl ListPage {
             next,
             left_out: Vec::new(),
         }
+    }
+
+    /// The page that `request` asks for under the key `prefix`, for a store that keeps its keys in
+    /// byte order. This does the folders, `start_after` and the token.
+    ///
+    /// `seek` gives the first object whose key is equal to or greater than its argument, which
+    /// always starts with `prefix`.
+    ///
+    /// ```
+    /// use storage_core::{ListPage, ListRequest, Metadata};
+    ///
+    /// let keys = ["t/a", "t/b/1", "t/b/2", "t/c", "u"];
+    /// let page = ListPage::from_sorted("t/", &ListRequest::default(), |from| {
+    ///     let key = keys.into_iter().find(|key| *key >= from);
+    ///     Ok(key.map(|key| (key.to_owned(), Metadata::new(0))))
+    /// })?;
+    /// assert!(page.entries.iter().map(|row| row.key()).eq(["t/a", "t/b/", "t/c"]));
+    /// # Ok::<(), storage_core::Error>(())
+    /// ```
+    pub fn from_sorted(
+        prefix: &str,
+        request: &ListRequest,
+        mut seek: impl FnMut(&str) -> Result<Option<(String, Metadata)>>,
+    ) -> Result<Self> {
+        let folder_of = |key: &str| {
+            let slash = key.strip_prefix(prefix)?.find('/');
+            let slash = slash.filter(|_| !request.recursive)?;
+            Some(key[..prefix.len() + slash].to_owned())
+        };
+        let start = request.token.as_ref().max(request.start_after.as_ref());
+        let start = start.map_or("", String::as_str).max(prefix);
+        let mut entries = Vec::new();
+        while start.starts_with(prefix) {
+            let after = entries.last().map_or(start, ListEntry::key);
+            // `0` follows `/`, so `d0` is the first key past everything in the folder `d/`.
+            let from = folder_of(after).map_or_else(|| format!("{after}\0"), |folder| folder + "0");
+            let Some((key, metadata)) = seek(&from)?.filter(|(key, _)| key.starts_with(prefix))
+            else {
+                break;
+            };
+            if entries.len() == PAGE_ROWS {
+                let next = after.to_owned();
+                return Ok(Self::new(entries, Some(next)));
+            }
+            entries.push(match folder_of(&key) {
+                Some(folder) => ListEntry::Prefix(folder + "/"),
+                None => ListEntry::Object(key, metadata),
+            });
+        }
+        Ok(Self::new(entries, None))
     }
 }

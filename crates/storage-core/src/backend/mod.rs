@@ -42,7 +42,7 @@ pub trait Backend: Debug + Send + Sync + 'static {
     /// The metadata of an object, attributes included. A folder is `NotFound`.
     async fn stat(&self, at: &Location) -> Result<Metadata>;
 
-    /// Writes a whole object, durably, and gives its new version.
+    /// Writes a whole object, durably, and gives its new version, or `None` if the store has none.
     ///
     /// A failed condition is `AlreadyExists` or `VersionMismatch`, and a swap on a missing object
     /// is `VersionMismatch`. The check and the write are one atomic step.

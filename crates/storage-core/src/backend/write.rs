@@ -45,6 +45,13 @@ impl Condition {
     }
 }
 
+/// The condition of a delete, from its `if_version`.
+impl From<Option<&Version>> for Condition {
+    fn from(if_version: Option<&Version>) -> Self {
+        if_version.cloned().map_or(Self::None, Self::IfVersion)
+    }
+}
+
 /// The options of one write or upload.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]

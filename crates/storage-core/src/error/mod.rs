@@ -317,6 +317,13 @@ impl StdError for Details {
     }
 }
 
+/// An error whose kind says it all, as in `found.ok_or(ErrorKind::NotFound)?`.
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Self {
+        Self::new(kind, "")
+    }
+}
+
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::new(error.kind().into(), error)

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use storage_core::__private::Registration;
 use storage_core::{Key, Printable, Registry, Result, keys};
 
-use super::Grant;
+use super::AccessConfig;
+use super::typos::TypoCheck;
 
 pub(super) const LONGEST_KEY: usize = 256;
-/// Short names such as `uri` are near too many innocent ones.
-const SHORTEST: usize = 8;
 /// Looking for a near miss is slow, and nobody has typed more names than this by hand.
-const MOST_JUDGED: usize = 2000;
+const MAX_TYPO_CHECKS: usize = 2000;
 
 /// The keys of the handle, and of every factory in a registry.
 pub(crate) struct KnownKeys {
@@ -56,13 +55,9 @@ impl KnownKeys {
     }
 
     pub(crate) fn checker(&self) -> Checker<'_> {
-        let spellings = self.by_spelling.keys();
-        let spellings = spellings.map(|spelling| (plain(spelling), &**spelling));
         Checker {
             known: self,
-            spellings: spellings
-                .filter(|(plain, _)| plain.len() >= SHORTEST)
-                .collect(),
+            typos: TypoCheck::new(&self.all),
             near_misses: HashMap::new(),
         }
     }
@@ -71,8 +66,7 @@ impl KnownKeys {
 /// Checks the properties of one handle, scope by scope.
 pub(crate) struct Checker<'a> {
     known: &'a KnownKeys,
-    /// Each without its punctuation, and as it is.
-    spellings: Vec<(String, &'a str)>,
+    typos: TypoCheck<'a>,
     /// The names that have had their chance of a warning, and the spelling that each is near.
     near_misses: HashMap<String, Option<&'a str>>,
 }
@@ -80,17 +74,17 @@ pub(crate) struct Checker<'a> {
 impl<'a> Checker<'a> {
     /// Refuses a bad value of one of our keys, and warns of a near miss. Notes each property that
     /// must not be ignored, for the store that it concerns to refuse: others can still be used.
-    pub(crate) fn check(&mut self, grant: &mut Grant) -> Result<()> {
-        let before = grant.clone();
+    pub(crate) fn check(&mut self, access: &mut AccessConfig) -> Result<()> {
+        let before = access.clone();
         for (_, keys) in &self.known.factories {
             // The notes of an earlier build, as with `to_builder`, may be settled by now. For a
             // misspelt key, no other will do.
-            grant.settle_unfollowed(keys, |name, key| {
-                before.stands_for(key, keys)
-                    && (before.properties.contains(key) || self.near_miss(name).is_none())
+            access.settle_unfollowed(keys, |name, key| {
+                before.satisfies(key, keys)
+                    && (before.properties.contains(key) || self.typos.suggest(name).is_none())
             });
         }
-        let given = grant.properties.clone();
+        let given = access.properties.clone();
         let mut checked = BTreeSet::new();
         for (name, value) in given.iter() {
             let key = self.known.find(name);
@@ -100,14 +94,14 @@ impl<'a> Checker<'a> {
             if name.len() > LONGEST_KEY || key.is_some() && !is_quoted(value) {
                 continue;
             }
-            let near = self.judge(name, key.is_some());
+            let near = self.warn_once(name, key.is_some());
             if key.is_none() && !value.is_empty() {
-                for ours in self.keys_to_set(name, value, near, grant) {
+                for ours in self.keys_to_set(name, value, near, access) {
                     let note = format!("{}.{name}", keys::UNFOLLOWED.name());
-                    let others = grant.properties.get(&note).unwrap_or_default();
+                    let others = access.properties.get(&note).unwrap_or_default();
                     if !others.split(' ').any(|other| other == ours.name()) {
                         let all = format!("{others} {}", ours.name());
-                        grant.properties.set(note, all);
+                        access.properties.set(note, all);
                     }
                 }
             }
@@ -115,8 +109,14 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// The keys that `grant` lacks, and that the unknown property `name` is meant to do the job of.
-    fn keys_to_set(&self, name: &str, value: &str, near: Option<&str>, grant: &Grant) -> Vec<Key> {
+    /// The keys that `access` lacks, and that the unknown property `name` is meant to do the job of.
+    fn keys_to_set(
+        &self,
+        name: &str,
+        value: &str,
+        near: Option<&str>,
+        access: &AccessConfig,
+    ) -> Vec<Key> {
         let mut lacking = Vec::new();
         for (registration, keys) in &self.known.factories {
             let factory = registration.factory();
@@ -127,49 +127,29 @@ impl<'a> Checker<'a> {
                 (is_endpoint || matters).then_some(key)
             });
             match (misspelt, factory.key_for(name, value)) {
-                (Some(key), _) if grant.properties.contains(key) => {}
+                (Some(key), _) if access.properties.contains(key) => {}
                 (Some(key), _) => lacking.push(key.clone()),
-                (None, key) => lacking.extend(key.filter(|key| !grant.stands_for(key, keys))),
+                (None, key) => lacking.extend(key.filter(|key| !access.satisfies(key, keys))),
             }
         }
         lacking
     }
 
     /// Warns once for each name, and gives the spelling that an unknown one is near.
-    fn judge(&mut self, name: &str, is_known: bool) -> Option<&'a str> {
-        if self.near_misses.len() >= MOST_JUDGED || self.near_misses.contains_key(name) {
+    fn warn_once(&mut self, name: &str, is_known: bool) -> Option<&'a str> {
+        if self.near_misses.len() >= MAX_TYPO_CHECKS || self.near_misses.contains_key(name) {
             return self.near_misses.get(name).copied().flatten();
         }
-        let (near, shown) = (self.near_miss(name).filter(|_| !is_known), Printable(name));
-        if is_known {
+        let near = if is_known {
+            let shown = Printable(name);
             tracing::warn!("the quotes around `{shown}` count as part of its value");
-        } else if let Some(meant) = near {
-            tracing::warn!("the property `{shown}` is not known; did you mean `{meant}`?");
-        }
+            None
+        } else {
+            self.typos.warn(name)
+        };
         self.near_misses.insert(name.to_owned(), near);
         near
     }
-
-    fn near_miss(&self, name: &str) -> Option<&'a str> {
-        let typed = plain(name);
-        let family = |name: &'_ str| plain(name.split(['.', '_', '-']).next().unwrap_or(name));
-        let near = self.spellings.iter().filter_map(|(right, spelling)| {
-            let allowed = if right.len() < 2 * SHORTEST { 1 } else { 2 };
-            if right.len().abs_diff(typed.len()) > allowed {
-                return None;
-            }
-            let distance = strsim::osa_distance(right, &typed);
-            // `oss.secret-access-key` is another store's.
-            let is_foreign = || strsim::osa_distance(&family(name), &family(spelling)) == 2;
-            (distance <= allowed && !(distance == 2 && is_foreign()))
-                .then_some((distance, *spelling))
-        });
-        near.min().map(|(_, spelling)| spelling)
-    }
-}
-
-fn plain(name: &str) -> String {
-    name.replace(['.', '-', '_', ' '], "")
 }
 
 fn is_quoted(value: &str) -> bool {

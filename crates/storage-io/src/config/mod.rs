@@ -4,6 +4,7 @@ mod known;
 mod plugins;
 mod scope;
 mod settings;
+mod typos;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -11,16 +12,17 @@ use std::sync::Arc;
 pub(crate) use known::KnownKeys;
 use known::LONGEST_KEY;
 pub(crate) use plugins::Plugins;
-pub(crate) use scope::{Grant, Prefix, Scope};
+pub(crate) use scope::{AccessConfig, Prefix, Scope};
 pub(crate) use settings::{Settings, positive};
 use storage_core::{Error, ErrorKind, Key, Location, Properties, Result, keys};
+pub use typos::warn_of_typos;
 
 use crate::Layer;
 
 /// Everything given to a builder, but for the registry.
 #[derive(Clone, Default)]
 pub(crate) struct Config {
-    pub(crate) base: Grant,
+    pub(crate) base: AccessConfig,
     pub(crate) scopes: Vec<Scope>,
     /// Each with the one scheme that it is for, if any. The first is innermost.
     pub(crate) layers: Vec<(Option<String>, Arc<dyn Layer>)>,
@@ -53,7 +55,7 @@ impl Config {
             properties.retain(|name| name != PREFIX && !VENDED.matches(name));
             self.scopes.push(Scope {
                 prefix,
-                grant: Grant::of(properties),
+                access: AccessConfig::of(properties),
                 is_vended,
             });
         }
@@ -74,7 +76,7 @@ impl Config {
             let mut set = |key: &str, value: &str| {
                 flat.set(format!("{SCOPE}.{number:0width$}.{key}"), value);
             };
-            for (key, value) in scope.grant.properties.iter() {
+            for (key, value) in scope.access.properties.iter() {
                 set(key, value);
             }
             set(PREFIX, &scope.prefix.to_string());
@@ -85,15 +87,15 @@ impl Config {
         flat
     }
 
-    pub(crate) fn grants(&self) -> impl Iterator<Item = &Grant> {
-        std::iter::once(&self.base).chain(self.scopes.iter().map(|scope| &scope.grant))
+    pub(crate) fn access_configs(&self) -> impl Iterator<Item = &AccessConfig> {
+        std::iter::once(&self.base).chain(self.scopes.iter().map(|scope| &scope.access))
     }
 
     /// Removes the properties whose names are `unknown`, and notes those names. Any of them may be
     /// meant for a backend that only another process links, which must not run without it.
     pub(crate) fn leave_out(&mut self, is_unknown: impl Fn(&str) -> bool) {
-        let scopes = self.scopes.iter_mut().map(|scope| &mut scope.grant);
-        for Grant { properties, .. } in scopes.chain([&mut self.base]) {
+        let scopes = self.scopes.iter_mut().map(|scope| &mut scope.access);
+        for AccessConfig { properties, .. } in scopes.chain([&mut self.base]) {
             let given = properties.clone();
             properties.retain(|name| !is_unknown(name));
             let set = given
@@ -110,7 +112,7 @@ impl Config {
     pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.base.properties.retain(&keep);
         for scope in &mut self.scopes {
-            scope.grant.properties.retain(&keep);
+            scope.access.properties.retain(&keep);
         }
     }
 

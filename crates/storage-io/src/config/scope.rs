@@ -10,7 +10,7 @@ use storage_core::{
 #[derive(Clone)]
 pub(crate) struct Scope {
     pub(crate) prefix: Prefix,
-    pub(crate) grant: Grant,
+    pub(crate) access: AccessConfig,
     pub(crate) is_vended: bool,
 }
 
@@ -72,13 +72,13 @@ fn is_among(keys: &[Key], name: &str) -> bool {
 
 /// Properties, and the user's code that stands in for credentials.
 #[derive(Clone, Default)]
-pub(crate) struct Grant {
+pub(crate) struct AccessConfig {
     pub(crate) properties: Properties,
     pub(crate) provider: Option<Arc<dyn CredentialProvider>>,
     pub(crate) signer: Option<Arc<dyn RequestSigner>>,
 }
 
-impl Grant {
+impl AccessConfig {
     pub(crate) fn of(properties: Properties) -> Self {
         Self {
             properties,
@@ -86,18 +86,18 @@ impl Grant {
         }
     }
 
-    pub(crate) fn has_code(&self) -> bool {
+    pub(crate) fn has_provider_or_signer(&self) -> bool {
         self.provider.is_some() || self.signer.is_some()
     }
 
     pub(crate) fn has_credentials(&self, keys: &[Key]) -> bool {
         let mut credentials = keys.iter().filter(|key| key.is_credential());
-        self.has_code() || credentials.any(|key| self.properties.contains(key))
+        self.has_provider_or_signer() || credentials.any(|key| self.properties.contains(key))
     }
 
-    /// Whether this settles what `key` would. A secret credential is settled by any other, and
-    /// turning a thing off does not settle how it is done.
-    pub(crate) fn stands_for(&self, key: &Key, keys: &[Key]) -> bool {
+    /// Whether this does the job of `key`. Any credential does that of a secret one, and the value
+    /// `none` does not count as set.
+    pub(crate) fn satisfies(&self, key: &Key, keys: &[Key]) -> bool {
         let is_off = |name| {
             self.properties
                 .get(name)
@@ -162,8 +162,8 @@ impl Grant {
     /// Lays a scope over this. Credentials are replaced as a whole, and so is a catalog, and a
     /// property in any of its spellings. The work grows with the scope, and not with what is here.
     pub(crate) fn overlay(&mut self, scope: &Scope, keys: &[Key]) {
-        let inner = &scope.grant;
-        self.settle_unfollowed(keys, |_, key| inner.stands_for(key, keys));
+        let inner = &scope.access;
+        self.settle_unfollowed(keys, |_, key| inner.satisfies(key, keys));
         if inner.has_credentials(keys) {
             self.drop_credentials(keys, scope.is_vended);
             self.provider.clone_from(&inner.provider);

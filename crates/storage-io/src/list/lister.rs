@@ -13,8 +13,8 @@ use futures::stream::FuturesUnordered;
 use storage_core::{Capability, Error, ErrorKind, ListEntry, ListPage, ListRequest, Result};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cuts::{self, FIRST_REACH};
 use super::segment::{Segment, row_digest};
+use super::split_points::{self, FIRST_REACH};
 use crate::request::{Lane, Replay, Target, joined, spawn};
 
 /// A store that has listed so many keys in order is taken to keep it, and the 32 MiB that would
@@ -179,14 +179,14 @@ impl Lister {
         let room = self
             .target
             .store
-            .width()
+            .concurrency()
             .saturating_sub(self.running.len() + 1);
         if !self.may_split || affordable.min(room) == 0 {
             return;
         }
         let keys: Vec<&str> = rows.iter().map(ListEntry::key).collect();
         let prefix = self.target.location.key();
-        for upper in cuts::cut(segment, prefix, &keys, affordable.min(room)) {
+        for upper in split_points::cut(segment, prefix, &keys, affordable.min(room)) {
             self.is_split = true;
             self.fetch(upper);
         }

@@ -1,8 +1,8 @@
 //! Listing: the options, and the rows that users see.
 
-mod cuts;
 mod lister;
 mod segment;
+mod split_points;
 
 use std::fmt;
 use std::pin::Pin;

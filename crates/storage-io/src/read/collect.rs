@@ -10,7 +10,7 @@ use storage_core::{ByteRange, Error, ErrorKind, Result};
 
 use super::fetch::Fetch;
 use super::pace::Pace;
-use super::plan::{Begun, Plan, begin, confirm, start_piece};
+use super::plan::{Plan, ReadStart, begin, confirm, start_piece};
 use super::source::Source;
 use super::verify::Crc;
 use crate::request::{joined, spawn};
@@ -21,14 +21,14 @@ pub(super) async fn collect(source: &Arc<Source>, range: ByteRange, plan: Plan) 
         ..plan
     };
     match begin(source, range, plan).await? {
-        Begun::Empty(_) => Ok(Bytes::new()),
-        Begun::Whole(fetch) => {
+        ReadStart::Empty(_) => Ok(Bytes::new()),
+        ReadStart::Whole(fetch) => {
             let offset = fetch.remaining.start;
             let bytes = whole(fetch).await?;
             source.verify(offset, &bytes, None)?;
             Ok(bytes)
         }
-        Begun::Split(first, wanted, pace) => {
+        ReadStart::Split(first, wanted, pace) => {
             let bytes = in_pieces(source, first, wanted.clone(), pace).await?;
             confirm(source, range, &wanted).await?;
             Ok(bytes)
@@ -57,7 +57,7 @@ async fn in_pieces(
     let mut running = FuturesUnordered::new();
     let mut filled = Vec::new();
     loop {
-        while !wanted.is_empty() && running.len() < pace.width() {
+        while !wanted.is_empty() && running.len() < pace.concurrency() {
             let started = first.take();
             let piece = match &started {
                 Some(fetch) => fetch.remaining.clone(),

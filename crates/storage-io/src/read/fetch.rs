@@ -74,7 +74,7 @@ impl Fetch {
 
     /// For a fetch that the caller pulls at its own pace, which may be never: it must not keep
     /// other calls from their turn meanwhile.
-    pub(crate) fn unmetered(mut self) -> Self {
+    pub(crate) fn outside_budget(mut self) -> Self {
         self.keeps_connection = false;
         if let Some(open) = &mut self.open {
             open.connection = None;
@@ -109,7 +109,10 @@ impl Fetch {
                 continue;
             };
             let target = &self.source.target;
-            match target.watched(0, open.next(&self.remaining)).await {
+            match target
+                .with_stall_timeout(0, open.next(&self.remaining))
+                .await
+            {
                 Ok(bytes) => {
                     if !bytes.is_empty() {
                         self.attempts.progressed();
@@ -124,7 +127,7 @@ impl Fetch {
                         return Ok(Some(bytes));
                     }
                 }
-                Err(error) if self.source.is_unpinnable() => return Err(error.not_applied()),
+                Err(error) if self.source.lacks_version() => return Err(error.not_applied()),
                 Err(error) => {
                     self.open = None;
                     self.attempts.failed(target, error).await?;
@@ -180,7 +183,7 @@ impl Fetch {
                             .await
                         && metadata.size == 0
                     {
-                        self.remaining = range.resolve(source.admit(metadata)?.size)?;
+                        self.remaining = range.resolve(source.check_metadata(metadata)?.size)?;
                         return Ok(());
                     }
                 }
@@ -198,7 +201,7 @@ async fn has_version(target: &Target, version: Option<Version>) -> bool {
 /// Checks that a reply holds the start of what was asked for. It may begin earlier or end
 /// anywhere: a store can ignore a range, or cap its size.
 fn accept(source: &Source, asked: ByteRange, reply: ReadReply) -> Result<(Range<u64>, Open)> {
-    let size = source.admit(reply.metadata)?.size;
+    let size = source.check_metadata(reply.metadata)?.size;
     if let Some(checksum) = reply.checksum {
         source.expect(checksum, size);
     }
@@ -253,7 +256,7 @@ impl Open {
             }
             Ok(())
         };
-        match target.watched(0, end).await {
+        match target.with_stall_timeout(0, end).await {
             Err(error) if error.class() != ErrorClass::Transient => Err(error.not_applied()),
             _ => Ok(()),
         }

@@ -120,11 +120,11 @@ impl Read {
     pub async fn reader(self) -> Result<Reader> {
         let range = self.options.range;
         self.run(move |source, plan| async move {
-            let only_request = match plan.is_pinnable {
+            let only_request = match plan.has_versions {
                 true => None,
                 false => Some(ReadStream::open(source.clone(), range, plan).await?),
             };
-            if plan.is_pinnable {
+            if plan.has_versions {
                 source.metadata().await?.require_version()?;
             }
             Reader::new(source, range, only_request).await
@@ -194,7 +194,9 @@ where
             VersionMismatch | RangeNotSatisfiable | TooLarge if plan.known_size.is_some() => {
                 plan.known_size = None;
             }
-            Unsupported if plan.is_pinnable && source.seen().is_some() => plan.is_pinnable = false,
+            Unsupported if plan.has_versions && source.seen().is_some() => {
+                plan.has_versions = false
+            }
             // Only the object's own churn stands in the way, so a later try may succeed.
             VersionMismatch if options.if_version.is_none() => {
                 let error = error.with_kind(Contended);

@@ -38,7 +38,7 @@ pub(super) struct Pace {
 }
 
 struct Narrow {
-    width: usize,
+    concurrency: usize,
     piece_size: u64,
     since: Instant,
     bytes_done: u64,
@@ -69,11 +69,11 @@ impl Pace {
         let bytes = first.look_ahead(since + TRIAL).await;
         let seconds = since.elapsed().as_secs_f64().max(1e-6);
         let enough = *CORES * CORE_AT_MOST / (bytes as f64 / seconds);
-        let width = (enough.ceil() as usize).max(2);
-        if width < store.resources.connections.bulk_count {
+        let concurrency = (enough.ceil() as usize).max(2);
+        if concurrency < store.resources.connections.bulk_count {
             pace.narrow = Some(Narrow {
-                width,
-                piece_size: piece_size(store, WINDOW, width),
+                concurrency,
+                piece_size: piece_size(store, WINDOW, concurrency),
                 since,
                 bytes_done: 0,
             });
@@ -81,9 +81,9 @@ impl Pace {
         pace
     }
 
-    pub(super) fn width(&self) -> usize {
-        let narrow = self.narrow.as_ref().map(|narrow| narrow.width);
-        self.store.width().min(narrow.unwrap_or(usize::MAX))
+    pub(super) fn concurrency(&self) -> usize {
+        let narrow = self.narrow.as_ref().map(|narrow| narrow.concurrency);
+        self.store.concurrency().min(narrow.unwrap_or(usize::MAX))
     }
 
     /// A narrow read starts with small pieces, so that it soon shows if it is too slow.
@@ -94,7 +94,7 @@ impl Pace {
         }
     }
 
-    /// Goes to full width for good if the first piece was faster than the rest, as from a cache.
+    /// Goes to full concurrency for good if the first piece was faster than the rest, as from a cache.
     pub(super) fn piece_done(&mut self, len: u64) {
         self.narrow.take_if(|narrow| {
             narrow.bytes_done += len;
@@ -106,8 +106,8 @@ impl Pace {
 }
 
 /// Small enough that a piece on every connection fits the memory budget.
-fn piece_size(store: &Store, len: u64, width: usize) -> u64 {
-    let affordable = store.resources.memory.total / 4 * 3 / width as u64;
-    let share = len.div_ceil(width as u64).min(affordable);
+fn piece_size(store: &Store, len: u64, concurrency: usize) -> u64 {
+    let affordable = store.resources.memory.total / 4 * 3 / concurrency as u64;
+    let share = len.div_ceil(concurrency as u64).min(affordable);
     share.clamp(MIN_PIECE, MAX_PIECE)
 }

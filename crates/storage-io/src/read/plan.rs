@@ -22,7 +22,7 @@ pub(super) const SHORT: u64 = 128 << 10;
 pub(crate) struct Plan {
     pub(crate) known_size: Option<u64>,
     /// Whether replies carry versions, without which a read is one request.
-    pub(crate) is_pinnable: bool,
+    pub(crate) has_versions: bool,
     pub(crate) lane: Lane,
     /// Whether the caller wants the range in one buffer.
     pub(crate) is_buffered: bool,
@@ -32,7 +32,7 @@ impl Plan {
     pub(crate) fn new(target: &Target, known_size: Option<u64>) -> Self {
         Self {
             known_size,
-            is_pinnable: target.has(Capability::Versions),
+            has_versions: target.has(Capability::Versions),
             lane: Lane::Single,
             is_buffered: false,
         }
@@ -40,7 +40,7 @@ impl Plan {
 }
 
 /// The start of a read.
-pub(super) enum Begun {
+pub(super) enum ReadStart {
     /// No bytes are wanted.
     Empty(Range<u64>),
     /// One request brings it all.
@@ -49,14 +49,16 @@ pub(super) enum Begun {
     Split(Option<Fetch>, Range<u64>, Pace),
 }
 
-pub(super) async fn begin(source: &Arc<Source>, range: ByteRange, plan: Plan) -> Result<Begun> {
+pub(super) async fn begin(source: &Arc<Source>, range: ByteRange, plan: Plan) -> Result<ReadStart> {
     if let ByteRange::Between { start, end } = range
         && start > end
     {
         range.resolve(u64::MAX)?;
     }
     if range.is_empty() {
-        return Ok(Begun::Empty(range.resolve(source.metadata().await?.size)?));
+        return Ok(ReadStart::Empty(
+            range.resolve(source.metadata().await?.size)?,
+        ));
     }
     let start = |range| {
         let lane = match plan.lane {
@@ -69,10 +71,10 @@ pub(super) async fn begin(source: &Arc<Source>, range: ByteRange, plan: Plan) ->
     let size = source.seen().map(|seen| seen.size).or(plan.known_size);
     let expected = size.and_then(|size| range.resolve(size).ok());
     let first = match (range, expected) {
-        _ if !plan.is_pinnable || !source.target.has(Capability::Remote) => range,
+        _ if !plan.has_versions || !source.target.has(Capability::Remote) => range,
         (_, Some(expected)) if expected.end - expected.start > FIRST_PIECE => {
             let pace = Pace::full(store, expected.end - expected.start);
-            return Ok(Begun::Split(None, expected, pace));
+            return Ok(ReadStart::Split(None, expected, pace));
         }
         // A store with no suffix ranges would need a second request to learn the size.
         (ByteRange::Last(_), Some(expected)) if !expected.is_empty() => ByteRange::new(expected),
@@ -91,7 +93,7 @@ pub(super) async fn begin(source: &Arc<Source>, range: ByteRange, plan: Plan) ->
                 && matches!(range, ByteRange::All | ByteRange::Last(_)) =>
         {
             if source.seen().is_some_and(|seen| seen.size == 0) {
-                return Ok(Begun::Empty(0..0));
+                return Ok(ReadStart::Empty(0..0));
             }
             start(ByteRange::All).await?
         }
@@ -100,15 +102,15 @@ pub(super) async fn begin(source: &Arc<Source>, range: ByteRange, plan: Plan) ->
     let wanted = range.resolve(source.metadata().await?.size)?;
     let len = wanted.end - wanted.start;
     if fetch.remaining == wanted || fetch.widen(&wanted) {
-        Ok(Begun::Whole(fetch))
-    } else if source.is_unpinnable() {
+        Ok(ReadStart::Whole(fetch))
+    } else if source.lacks_version() {
         let why = "the store gave no version, so this read cannot be split";
         Err(Error::new(ErrorKind::Unsupported, why))
     } else if fetch.remaining.start == wanted.start {
         let pace = Pace::after(&mut fetch, asked_at.elapsed(), store, len).await;
-        Ok(Begun::Split(Some(fetch), wanted, pace))
+        Ok(ReadStart::Split(Some(fetch), wanted, pace))
     } else {
-        Ok(Begun::Split(None, wanted, Pace::full(store, len)))
+        Ok(ReadStart::Split(None, wanted, Pace::full(store, len)))
     }
 }
 

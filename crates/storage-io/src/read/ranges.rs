@@ -29,11 +29,11 @@ pub(super) async fn read(
         resolve(reversed, u64::MAX)?;
     }
     let mut spans = merge_overlaps(ranges);
-    if !plan.is_pinnable {
+    if !plan.has_versions {
         // Without versions, only a single request is sure to see a single object.
         spans = Vec::from_iter(spans.into_iter().reduce(|all, next| all.start..next.end));
     } else if source.target.has(Capability::Remote) {
-        spans = bridge_gaps(spans, source.target.store.width());
+        spans = bridge_gaps(spans, source.target.store.concurrency());
     }
     if spans.len() > 4 {
         plan.lane = Lane::Bulk;
@@ -43,7 +43,7 @@ pub(super) async fn read(
         let read = async move { Ok((at, collect(&source, ByteRange::new(span), plan).await?)) };
         spawn(read).map(joined)
     });
-    let reads = stream::iter(reads).buffer_unordered(source.target.store.width());
+    let reads = stream::iter(reads).buffer_unordered(source.target.store.concurrency());
     let mut data: Vec<(usize, Bytes)> = reads.try_collect().await?;
     data.sort_unstable_by_key(|(at, _)| *at);
 
@@ -82,16 +82,16 @@ fn merge_overlaps(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
     spans
 }
 
-/// Joins spans across the smallest gaps first, until one wave of `width` requests is enough or
+/// Joins spans across the smallest gaps first, until one wave of `concurrency` requests is enough or
 /// the allowance for unwanted bytes is spent.
-fn bridge_gaps(spans: Vec<Range<u64>>, width: usize) -> Vec<Range<u64>> {
+fn bridge_gaps(spans: Vec<Range<u64>>, concurrency: usize) -> Vec<Range<u64>> {
     let mut allowance = spans.iter().map(|s| s.end - s.start).sum::<u64>() / WASTE_DIVISOR;
     let gaps = spans.windows(2).map(|pair| pair[1].start - pair[0].end);
     let mut gaps: Vec<(u64, usize)> = gaps.zip(1..).collect();
     gaps.sort_unstable();
     let mut joins_previous = vec![false; spans.len()];
     for (joins, (gap, after)) in gaps.into_iter().enumerate() {
-        let is_worth_it = gap <= allowance.min(MAX_GAP) && spans.len() - joins > width;
+        let is_worth_it = gap <= allowance.min(MAX_GAP) && spans.len() - joins > concurrency;
         if gap > FREE_GAP && !is_worth_it {
             break;
         }

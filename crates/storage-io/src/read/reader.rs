@@ -78,7 +78,7 @@ impl Reader {
                 .store
                 .resources
                 .connections
-                .attend(Box::pin(open))
+                .run_call(Box::pin(open))
                 .await;
             opened.map_err(|error| source.target.label(error))
         };

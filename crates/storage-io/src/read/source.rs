@@ -32,7 +32,7 @@ impl Source {
     }
 
     /// Whether the store has answered without a version, so that no second request is safe.
-    pub(crate) fn is_unpinnable(&self) -> bool {
+    pub(crate) fn lacks_version(&self) -> bool {
         self.seen().is_some_and(|seen| seen.version.is_none())
     }
 
@@ -41,7 +41,7 @@ impl Source {
         match self.seen() {
             Some(seen) => Ok(seen),
             // Boxed, to keep the future of every read small.
-            None => self.admit(Box::pin(self.target.stat()).await?.0),
+            None => self.check_metadata(Box::pin(self.target.stat()).await?.0),
         }
     }
 
@@ -73,7 +73,7 @@ impl Source {
         is_whole && self.target.store.settings.verify_checksums
     }
 
-    /// Notes the checksum that came with a reply which has been admitted.
+    /// Notes the checksum that came with a reply whose metadata has been checked.
     pub(super) fn expect(&self, checksum: Checksum, size: u64) {
         if self.verifier.get().is_none()
             && self.is_to_be_verified()
@@ -96,7 +96,7 @@ impl Source {
     }
 
     /// Checks a reply's metadata, since a store may ignore the conditions that it was sent.
-    pub(super) fn admit(&self, mut metadata: Metadata) -> Result<&Metadata> {
+    pub(super) fn check_metadata(&self, mut metadata: Metadata) -> Result<&Metadata> {
         Mark::take(&mut metadata.attributes);
         let (size, version) = (metadata.size, metadata.version.clone());
         let unversioned = || {

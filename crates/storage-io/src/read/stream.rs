@@ -16,7 +16,7 @@ use tracing::{Instrument, Span};
 
 use super::fetch::Fetch;
 use super::pace::{MIN_PIECE, Pace};
-use super::plan::{Begun, FIRST_PIECE, Plan, SHORT, begin, confirm, start_piece};
+use super::plan::{FIRST_PIECE, Plan, ReadStart, SHORT, begin, confirm, start_piece};
 use super::source::Source;
 use crate::request::{Lane, Reservation, is_declined, joined, spawn};
 
@@ -44,13 +44,13 @@ impl ReadStream {
     /// Returns once the first bytes are here. Until then, the read can start again unnoticed.
     pub(crate) async fn open(source: Arc<Source>, range: ByteRange, plan: Plan) -> Result<Self> {
         let (feed, wanted) = match begin(&source, range, plan).await? {
-            Begun::Empty(wanted) => (Feed::Ended, wanted),
-            Begun::Whole(fetch) => {
+            ReadStart::Empty(wanted) => (Feed::Ended, wanted),
+            ReadStart::Whole(fetch) => {
                 let wanted = fetch.remaining.clone();
                 let len = wanted.end - wanted.start;
-                // The transport receives such a body unasked, so it keeps its place meanwhile.
+                // The transport receives such a body unasked, so it keeps its connection slot meanwhile.
                 let is_piece = source.target.has(Capability::Remote)
-                    && !source.is_unpinnable()
+                    && !source.lacks_version()
                     && (SHORT..=FIRST_PIECE).contains(&len);
                 let feed = if is_piece {
                     let pace = Pace::full(&source.target.store, len);
@@ -61,11 +61,11 @@ impl ReadStream {
                         pace,
                     ))
                 } else {
-                    Feed::Direct(Box::new(fetch.unmetered()))
+                    Feed::Direct(Box::new(fetch.outside_budget()))
                 };
                 (feed, wanted)
             }
-            Begun::Split(first, wanted, pace) => {
+            ReadStart::Split(first, wanted, pace) => {
                 let pieces = Pieces::new(source.clone(), first, wanted.clone(), pace);
                 (Feed::Pieces(pieces), wanted)
             }
@@ -135,7 +135,7 @@ impl Cursor {
                 Feed::Ended => break None,
                 Feed::Direct(fetch) => break fetch.next().await?,
                 Feed::Pieces(pieces) => match pieces.next().await {
-                    Err(error) if is_declined(&error) && !self.source.is_unpinnable() => {}
+                    Err(error) if is_declined(&error) && !self.source.lacks_version() => {}
                     bytes => break bytes?,
                 },
             }
@@ -143,7 +143,7 @@ impl Cursor {
             self.feed = Feed::Ended;
             let rest = ByteRange::new(self.remaining.clone());
             let fetch = Fetch::start(self.source.clone(), rest, Lane::Opening, false);
-            self.feed = Feed::Direct(Box::new(Box::pin(fetch).await?.unmetered()));
+            self.feed = Feed::Direct(Box::new(Box::pin(fetch).await?.outside_budget()));
         };
         if let Some(bytes) = &bytes {
             self.source.verify(self.remaining.start, bytes, None)?;
@@ -204,7 +204,7 @@ impl Pieces {
 
     fn fetch_ahead(&mut self) {
         let store = self.source.target.store.clone();
-        while !self.unstarted.is_empty() && self.queue.len() < self.pace.width() {
+        while !self.unstarted.is_empty() && self.queue.len() < self.pace.concurrency() {
             let left = self.unstarted.end - self.unstarted.start;
             let len = self.pace.piece_size().min(left);
             match store.resources.memory.reserve(len, self.queued_bytes) {

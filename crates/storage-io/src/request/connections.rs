@@ -1,6 +1,6 @@
 //! The budget for requests in flight.
 //!
-//! A request gives its place up only when it is polled to its end. So the budget must survive
+//! A request gives its slot up only when it is polled to its end. So the budget must survive
 //! callers that park their futures, and runtimes that go idle with our tasks on them.
 
 use std::pin::Pin;
@@ -14,11 +14,11 @@ use tokio::time::sleep;
 
 use super::{joined, spawn};
 
-/// With every place taken and none given up for this long, their holders may be on a runtime
+/// With every slot taken and none given up for this long, their holders may be on a runtime
 /// that no longer runs.
-const FROZEN_AFTER: Duration = Duration::from_secs(3);
+const STUCK_AFTER: Duration = Duration::from_secs(3);
 
-/// What a request is part of, which decides the places that it may take.
+/// What a request is part of, which decides the slots that it may take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
     /// It stands alone.
@@ -29,10 +29,10 @@ pub(crate) enum Lane {
     Bulk,
 }
 
-/// Bulk requests leave an eighth of the places free, and opening ones half of those, so that a
+/// Bulk requests leave an eighth of the slots free, and opening ones half of those, so that a
 /// small call does not queue behind large ones.
 pub(crate) struct Connections {
-    /// From the narrowest. A request takes a place in its lane's pool and in each wider one.
+    /// From the narrowest. A request takes a slot in its lane's pool and in each wider one.
     pools: [Pool; 3],
     /// For calls that run inside their caller's future.
     inline: Semaphore,
@@ -40,7 +40,7 @@ pub(crate) struct Connections {
 }
 
 pub(crate) struct Connection {
-    places: [Option<Place>; 3],
+    slots: [Option<Slot>; 3],
 }
 
 impl Connections {
@@ -48,9 +48,9 @@ impl Connections {
         let count = count.min(1 << 20) as usize;
         let eighth = count.div_ceil(8);
         let sizes = [count - eighth, count - eighth / 2, count].map(|size| size.max(1));
-        let overdraft = Arc::new(Semaphore::new(eighth));
+        let spares = Arc::new(Semaphore::new(eighth));
         Self {
-            pools: sizes.map(|size| Pool::new(size, overdraft.clone())),
+            pools: sizes.map(|size| Pool::new(size, spares.clone())),
             inline: Semaphore::new(count / 2),
             bulk_count: sizes[0],
         }
@@ -63,17 +63,12 @@ impl Connections {
             Lane::Single => 2,
         };
         let mut connection = Connection {
-            places: [None, None, None],
+            slots: [None, None, None],
         };
-        for (pool, place) in self
-            .pools
-            .iter()
-            .zip(&mut connection.places)
-            .skip(narrowest)
-        {
-            *place = pool.acquire().await;
-            // An overdraft is a place in itself, and must not use up those kept for small calls.
-            if place.as_ref().is_some_and(Place::is_overdraft) {
+        for (pool, slot) in self.pools.iter().zip(&mut connection.slots).skip(narrowest) {
+            *slot = pool.acquire().await;
+            // A spare slot is enough by itself, and must not use up those kept for small calls.
+            if slot.as_ref().is_some_and(Slot::is_spare) {
                 break;
             }
         }
@@ -82,15 +77,15 @@ impl Connections {
 
     pub(crate) fn try_acquire(&self) -> Option<Connection> {
         Some(Connection {
-            places: [None, None, Some(self.pools[2].try_acquire()?)],
+            slots: [None, None, Some(self.pools[2].try_acquire()?)],
         })
     }
 
     /// Runs a call that makes one request at a time, apart from those that it spawns.
     ///
     /// A caller may stop polling it, as `buffer_unordered` does while its consumer awaits another
-    /// call. Only half of the places can be parked so: further calls run as tasks of their own.
-    pub(crate) async fn attend<T: Send + 'static>(
+    /// call. Only half of the slots can be parked so: further calls run as tasks of their own.
+    pub(crate) async fn run_call<T: Send + 'static>(
         &self,
         call: Pin<Box<impl Future<Output = Result<T>> + Send + 'static>>,
     ) -> Result<T> {
@@ -102,26 +97,26 @@ impl Connections {
 }
 
 struct Pool {
-    places: Arc<Semaphore>,
-    /// Keeps work going, slowly, while the places are frozen.
-    overdraft: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
+    /// A few extra slots that keep work going, slowly, while the slots are stuck.
+    spares: Arc<Semaphore>,
     releases: Arc<AtomicU64>,
-    /// The count of releases when the places were last found frozen.
-    frozen_at: AtomicU64,
+    /// The count of releases when the slots were last found stuck.
+    stuck_at: AtomicU64,
 }
 
-struct Place {
+struct Slot {
     _permit: OwnedSemaphorePermit,
     releases: Option<Arc<AtomicU64>>,
 }
 
-impl Place {
-    fn is_overdraft(&self) -> bool {
+impl Slot {
+    fn is_spare(&self) -> bool {
         self.releases.is_none()
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
         if let Some(releases) = &self.releases {
             releases.fetch_add(1, Ordering::Relaxed);
@@ -130,46 +125,46 @@ impl Drop for Place {
 }
 
 impl Pool {
-    fn new(places: usize, overdraft: Arc<Semaphore>) -> Self {
+    fn new(slots: usize, spares: Arc<Semaphore>) -> Self {
         Self {
-            places: Arc::new(Semaphore::new(places)),
-            overdraft,
+            slots: Arc::new(Semaphore::new(slots)),
+            spares,
             releases: Arc::default(),
-            frozen_at: AtomicU64::new(u64::MAX),
+            stuck_at: AtomicU64::new(u64::MAX),
         }
     }
 
-    fn try_acquire(&self) -> Option<Place> {
-        let permit = self.places.clone().try_acquire_owned().ok()?;
-        Some(self.place(permit))
+    fn try_acquire(&self) -> Option<Slot> {
+        let permit = self.slots.clone().try_acquire_owned().ok()?;
+        Some(self.slot(permit))
     }
 
-    /// Always gives a place, as the semaphores are never closed.
-    async fn acquire(&self) -> Option<Place> {
-        if let Some(place) = self.try_acquire() {
-            return Some(place);
+    /// Always gives a slot, as the semaphores are never closed.
+    async fn acquire(&self) -> Option<Slot> {
+        if let Some(slot) = self.try_acquire() {
+            return Some(slot);
         }
         tokio::select! {
             biased;
-            permit = self.places.clone().acquire_owned() => Some(self.place(permit.ok()?)),
-            place = self.overdraw() => place,
+            permit = self.slots.clone().acquire_owned() => Some(self.slot(permit.ok()?)),
+            slot = self.acquire_spare() => slot,
         }
     }
 
-    async fn overdraw(&self) -> Option<Place> {
+    async fn acquire_spare(&self) -> Option<Slot> {
         let releases = || self.releases.load(Ordering::Relaxed);
         loop {
             let seen = releases();
-            if self.frozen_at.load(Ordering::Relaxed) != seen {
-                sleep(FROZEN_AFTER).await;
+            if self.stuck_at.load(Ordering::Relaxed) != seen {
+                sleep(STUCK_AFTER).await;
             }
             if releases() != seen {
                 continue;
             }
-            self.frozen_at.store(seen, Ordering::Relaxed);
-            let permit = self.overdraft.clone().acquire_owned().await.ok()?;
+            self.stuck_at.store(seen, Ordering::Relaxed);
+            let permit = self.spares.clone().acquire_owned().await.ok()?;
             if releases() == seen {
-                return Some(Place {
+                return Some(Slot {
                     _permit: permit,
                     releases: None,
                 });
@@ -177,8 +172,8 @@ impl Pool {
         }
     }
 
-    fn place(&self, permit: OwnedSemaphorePermit) -> Place {
-        Place {
+    fn slot(&self, permit: OwnedSemaphorePermit) -> Slot {
+        Slot {
             _permit: permit,
             releases: Some(self.releases.clone()),
         }

@@ -1,8 +1,8 @@
 //! Making one request to a backend: its turn, its time limit, its retries and its counters.
 
+mod backpressure;
 mod connections;
 mod hedge;
-mod pressure;
 mod resources;
 mod retry;
 mod store;
@@ -18,7 +18,7 @@ pub(crate) use retry::{Attempts, Replay};
 use storage_core::{
     Backend, Capability, Effect, Error, ErrorKind, Location, Mark, Metadata, Operation, Result,
 };
-pub(crate) use store::{Place, Store, StoreId};
+pub(crate) use store::{CanonicalStore, Store, StoreId};
 use tokio::task::JoinError;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
@@ -108,8 +108,8 @@ impl Target {
         attempt: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         // Counted when dropped, so that a cancelled request counts too.
-        let mut sent = Sent(self, None);
-        let result = self.watched(bytes, attempt).await;
+        let mut sent = CountOnDrop(self, None);
+        let result = self.with_stall_timeout(bytes, attempt).await;
         match &result {
             Ok(_) if bytes > 0 => self.count(None, |row| row.bytes_written += bytes),
             Ok(_) => {}
@@ -122,7 +122,7 @@ impl Target {
     }
 
     /// Applies the stall timeout for a backend that does not do so itself.
-    pub(crate) async fn watched<T>(
+    pub(crate) async fn with_stall_timeout<T>(
         &self,
         bytes: u64,
         step: impl Future<Output = Result<T>>,
@@ -131,7 +131,7 @@ impl Target {
             return step.await;
         }
         let store = &self.store;
-        let _sending = Sending::new(&store.sending, bytes);
+        let _sending = UploadGuard::new(&store.sending, bytes);
         let (started, mut step) = (Instant::now(), pin!(step));
         let mut limit = store.settings.stall_timeout;
         loop {
@@ -153,24 +153,24 @@ impl Target {
     }
 }
 
-struct Sending<'a>(&'a AtomicU64, u64);
+struct UploadGuard<'a>(&'a AtomicU64, u64);
 
-impl<'a> Sending<'a> {
+impl<'a> UploadGuard<'a> {
     fn new(total: &'a AtomicU64, bytes: u64) -> Self {
         total.fetch_add(bytes, Ordering::Relaxed);
         Self(total, bytes)
     }
 }
 
-impl Drop for Sending<'_> {
+impl Drop for UploadGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(self.1, Ordering::Relaxed);
     }
 }
 
-struct Sent<'a>(&'a Target, Option<ErrorKind>);
+struct CountOnDrop<'a>(&'a Target, Option<ErrorKind>);
 
-impl Drop for Sent<'_> {
+impl Drop for CountOnDrop<'_> {
     fn drop(&mut self) {
         self.0.count(self.1, |row| row.requests += 1);
     }

@@ -6,7 +6,7 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use storage_core::{Effect, Error, ErrorClass, ErrorKind, Result};
 use tokio::time::{Instant, sleep};
 
-use super::pressure::is_back_pressure;
+use super::backpressure::is_back_pressure;
 use super::{Connection, Lane, Target};
 
 /// The attempts at one request, unless `retry.max-attempts` is set. A store that has answered
@@ -30,7 +30,7 @@ pub(crate) struct Attempts {
     replay: Replay,
     failures: u32,
     /// Those that came while the store was slow but served others, and do not count by default.
-    excused: u32,
+    uncounted: u32,
     /// The deadline runs from here: the time that a healthy transfer took is no stall.
     first_failure: Option<Instant>,
     backoff: Option<ExponentialBackoff>,
@@ -42,7 +42,7 @@ impl Attempts {
         Self {
             replay,
             failures: 0,
-            excused: 0,
+            uncounted: 0,
             first_failure: None,
             backoff: None,
             may_have_applied: false,
@@ -62,14 +62,14 @@ impl Attempts {
         attempt: impl Future<Output = Result<T>>,
     ) -> Result<(T, Connection)> {
         let queued_at = self.first_failure.map(|_| Instant::now());
-        let ticket = target.store.pressure.admit().await;
+        let permit = target.store.backpressure.admit().await;
         let connection = target.store.resources.connections.acquire(lane).await;
         // Waiting behind other requests is no failure of this one.
         if let (Some(first_failure), Some(queued_at)) = (&mut self.first_failure, queued_at) {
             *first_failure += queued_at.elapsed();
         }
         let result = attempt.await;
-        ticket.end(result.as_ref().err());
+        permit.end(result.as_ref().err());
         Ok((result?, connection))
     }
 
@@ -99,16 +99,16 @@ impl Attempts {
 
     fn next_wait(&mut self, target: &Target, error: &Error) -> Option<Duration> {
         let (settings, resources) = (&target.store.settings, &target.store.resources);
-        let pressure = &target.store.pressure;
-        let by_default = match is_back_pressure(error) && pressure.has_answered() {
+        let backpressure = &target.store.backpressure;
+        let by_default = match is_back_pressure(error) && backpressure.has_answered() {
             true => ATTEMPTS_IN_AN_OUTAGE,
             false => ATTEMPTS,
         };
-        if error.kind() == ErrorKind::RateLimited && pressure.is_slow_but_serving() {
-            (self.excused, self.first_failure) = (self.failures, None);
+        if error.kind() == ErrorKind::RateLimited && backpressure.is_slow_but_serving() {
+            (self.uncounted, self.first_failure) = (self.failures, None);
         }
         let most = settings.max_attempts;
-        if u64::from(self.failures) >= most.unwrap_or(by_default + u64::from(self.excused)) {
+        if u64::from(self.failures) >= most.unwrap_or(by_default + u64::from(self.uncounted)) {
             return None;
         }
         let backoff = self.backoff.get_or_insert_with(|| {
@@ -127,6 +127,6 @@ impl Attempts {
             .get_or_insert_with(Instant::now)
             .elapsed();
         let time_left = settings.total_timeout.checked_sub(failing_for)?;
-        (wait <= time_left && pressure.allows_retries()).then_some(wait)
+        (wait <= time_left && backpressure.allows_retries()).then_some(wait)
     }
 }

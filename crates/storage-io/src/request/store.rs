@@ -9,8 +9,8 @@ use storage_core::{Backend, Capabilities};
 use tokio::time::Instant;
 
 use super::Resources;
+use super::backpressure::Backpressure;
 use super::hedge::Hedger;
-use super::pressure::Pressure;
 use crate::config::{Plugins, Settings};
 
 /// How long after being throttled the handle holds back.
@@ -18,14 +18,14 @@ const THROTTLE_MEMORY: Duration = Duration::from_secs(10);
 
 /// One set of objects, whatever alias, spelling or credentials it is reached by.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
+pub(crate) struct CanonicalStore {
     pub(crate) registration: u64,
     pub(crate) name: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct StoreId {
-    pub(crate) place: Place,
+    pub(crate) canonical: CanonicalStore,
     pub(crate) scope: Option<usize>,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Store {
     pub(crate) hedger: Hedger,
     /// Whether it has refused a read on the condition of the very version that it holds.
     pub(crate) refuses_own_versions: AtomicBool,
-    pub(super) pressure: Pressure,
+    pub(super) backpressure: Backpressure,
     /// The bytes that requests in flight carry, if the handle times them.
     pub(super) sending: AtomicU64,
     throttled_at: Mutex<Option<Instant>>,
@@ -53,7 +53,7 @@ impl Store {
         plugins: Arc<Plugins>,
     ) -> Self {
         Self {
-            pressure: Pressure::new(resources.retry_budget, settings.total_timeout),
+            backpressure: Backpressure::new(resources.retry_budget, settings.total_timeout),
             sending: AtomicU64::new(0),
             id,
             backend,
@@ -80,7 +80,7 @@ impl Store {
     }
 
     /// How many requests one large job may have in flight now.
-    pub(crate) fn width(&self) -> usize {
+    pub(crate) fn concurrency(&self) -> usize {
         let full = self.resources.connections.bulk_count;
         if self.is_throttled() {
             full.div_ceil(8)

@@ -13,9 +13,9 @@ use storage_core::{
     Context, Error, ErrorKind, Key, Location, Printable, Properties, Registry, Result, keys,
 };
 
-use crate::config::{Config, Grant, Plugins, Prefix, Scope, Settings};
+use crate::config::{AccessConfig, Config, Plugins, Prefix, Scope, Settings};
 use crate::layered;
-use crate::request::{Place, Resources, Store, StoreId};
+use crate::request::{CanonicalStore, Resources, Store, StoreId};
 
 /// The most backends that one handle keeps open.
 const CACHED_STORES: usize = 1024;
@@ -39,7 +39,7 @@ struct Cache {
 /// Where a location leads, before any backend is opened.
 struct Route {
     registration: Arc<Registration>,
-    place: Place,
+    canonical: CanonicalStore,
     scopes: Vec<usize>,
 }
 
@@ -49,12 +49,12 @@ impl Route {
     }
 
     /// Refuses to open a store without a property that was meant for it.
-    fn refuse_dropped(&self, grant: &Grant, keys: &[Key]) -> Result<()> {
+    fn refuse_dropped(&self, access: &AccessConfig, keys: &[Key]) -> Result<()> {
         let factory = self.registration.factory();
-        let mut unfollowed = grant.unfollowed(keys);
+        let mut unfollowed = access.unfollowed(keys);
         let unfollowed =
-            unfollowed.find(|(name, _)| !factory.is_for_other_stores(name, &self.place.name));
-        let why = match (unfollowed, grant.left_out(keys)) {
+            unfollowed.find(|(name, _)| !factory.is_for_other_stores(name, &self.canonical.name));
+        let why = match (unfollowed, access.left_out(keys)) {
             (Some((name, key)), _) => format!(
                 "`{}` is not followed, and ignoring it would change the outcome; set `{}` in its \
                  place, or remove it",
@@ -144,13 +144,13 @@ impl Router {
 
     pub(crate) fn properties(&self, location: &Location) -> Result<Properties> {
         let route = self.route(location)?;
-        Ok(self.grant(&route, &route.keys()).properties)
+        Ok(self.access(&route, &route.keys()).properties)
     }
 
     /// Whether `location` is `folder` or lies in it, however each spells its store.
     pub(crate) fn is_within(&self, location: &Location, folder: &Location) -> Result<bool> {
-        let place_of = |at| Ok::<_, Error>(self.place(&*self.registry.resolve(at)?, at));
-        Ok(place_of(location)? == place_of(folder)? && location.key_within(folder.key()).is_some())
+        let store_of = |at| Ok::<_, Error>(self.canonical(&*self.registry.resolve(at)?, at));
+        Ok(store_of(location)? == store_of(folder)? && location.key_within(folder.key()).is_some())
     }
 
     /// Whether `folder` is a whole store.
@@ -164,7 +164,7 @@ impl Router {
     pub(crate) fn narrowed(&self, prefix: &Location) -> Result<Self> {
         let route = self.route(prefix)?;
         let keys = route.keys();
-        let mut base = self.grant(&route, &keys);
+        let mut base = self.access(&route, &keys);
         let is_covered = self.is_covered(&route, &keys);
         if !is_covered && self.is_vended_only(&keys)? {
             base.drop_credentials(&keys, true);
@@ -174,11 +174,11 @@ impl Router {
         // Stands for the scopes that were folded into the base.
         let cover = (is_covered && self.is_vended_only(&keys)?).then(|| Scope {
             prefix: Prefix::Folder(prefix.clone()),
-            grant: Grant::default(),
+            access: AccessConfig::default(),
             is_vended: true,
         });
         let inside = self.index(&route.registration);
-        let inside = inside.inside(&route.place.name, prefix);
+        let inside = inside.inside(&route.canonical.name, prefix);
         let inside = inside.into_iter().map(|at| self.config.scopes[at].clone());
         let mut config = Config {
             base,
@@ -192,7 +192,7 @@ impl Router {
         let factory = route.registration.factory();
         factory.narrow(prefix, &mut config.base.properties);
         for scope in &mut config.scopes {
-            factory.narrow(prefix, &mut scope.grant.properties);
+            factory.narrow(prefix, &mut scope.access.properties);
         }
         Self::new(config, self.registry.clone(), self.resources.clone())
     }
@@ -209,22 +209,22 @@ impl Router {
         {
             return refuse(format!("this handle is scoped to {prefix}"));
         }
-        let place = self.place(&registration, location);
+        let canonical = self.canonical(&registration, location);
         let scopes = if self.config.scopes.is_empty() {
             Vec::new()
         } else {
-            self.index(&registration).around(&place.name, location)
+            self.index(&registration).around(&canonical.name, location)
         };
         Ok(Route {
             registration,
-            place,
+            canonical,
             scopes,
         })
     }
 
-    fn place(&self, registration: &Registration, location: &Location) -> Place {
+    fn canonical(&self, registration: &Registration, location: &Location) -> CanonicalStore {
         let factory = registration.factory();
-        Place {
+        CanonicalStore {
             registration: registration.id(),
             name: factory.store_name(location, &self.config.base.properties),
         }
@@ -236,14 +236,14 @@ impl Router {
             let why = "credentials were vended for other prefixes, but none for this one";
             return Err(Error::new(ErrorKind::CredentialsMissing, why));
         }
-        let grant = self.grant(route, &keys);
-        self.require_scoped_login(location, route, &grant, &keys)?;
-        route.refuse_dropped(&grant, &keys)?;
-        let settings = Settings::new(&grant.properties, &keys)?;
-        let mut context = Context::new(location, grant.properties);
+        let access = self.access(route, &keys);
+        self.require_scoped_login(location, route, &access, &keys)?;
+        route.refuse_dropped(&access, &keys)?;
+        let settings = Settings::new(&access.properties, &keys)?;
+        let mut context = Context::new(location, access.properties);
         let plugins = Plugins::named_by(&context.properties, &self.resources.shared)?;
-        context.credential_provider = grant.provider.or(plugins.provider.clone());
-        context.signer = grant.signer.or(plugins.signer.clone());
+        context.credential_provider = access.provider.or(plugins.provider.clone());
+        context.signer = access.signer.or(plugins.signer.clone());
         context.shared = self.resources.shared.clone();
         context.schemes = route.registration.factory().schemes().into();
         context.keys = keys[keys::COMMON.len()..].into();
@@ -260,7 +260,7 @@ impl Router {
         // No scope changes what the disk lets a process do, so it copies and renames across them.
         let is_disk = location.scheme() == "file";
         let id = StoreId {
-            place: route.place.clone(),
+            canonical: route.canonical.clone(),
             scope: route.scopes.last().copied().filter(|_| !is_disk),
         };
         let resources = self.resources.clone();
@@ -272,17 +272,17 @@ impl Router {
         &self,
         location: &Location,
         route: &Route,
-        grant: &Grant,
+        access: &AccessConfig,
         keys: &[Key],
     ) -> Result<()> {
         let is_scoped = |key: &Key| {
             let mut scopes = route.scopes.iter().map(|&at| &self.config.scopes[at]);
             scopes
-                .any(|s| matches!(s.prefix, Prefix::Folder(_)) && s.grant.properties.contains(key))
+                .any(|s| matches!(s.prefix, Prefix::Folder(_)) && s.access.properties.contains(key))
         };
         let has_choice = self.allowed_prefix.is_none() && !location.authority().is_empty();
         let mut logins = keys.iter().filter(|key| key.is_for_one_host());
-        match logins.find(|key| has_choice && grant.properties.contains(key) && !is_scoped(key)) {
+        match logins.find(|key| has_choice && access.properties.contains(key) && !is_scoped(key)) {
             Some(key) => {
                 let (name, scheme) = (key.name(), location.scheme());
                 let why = format!(
@@ -295,12 +295,12 @@ impl Router {
         }
     }
 
-    fn grant(&self, route: &Route, keys: &[Key]) -> Grant {
-        let mut grant = self.config.base.clone();
+    fn access(&self, route: &Route, keys: &[Key]) -> AccessConfig {
+        let mut access = self.config.base.clone();
         for &position in &route.scopes {
-            grant.overlay(&self.config.scopes[position], keys);
+            access.overlay(&self.config.scopes[position], keys);
         }
-        grant
+        access
     }
 
     /// Only stores that a catalog can vend for are held to vended credentials.
@@ -311,7 +311,7 @@ impl Router {
 
     fn is_covered(&self, route: &Route, keys: &[Key]) -> bool {
         let mut scopes = route.scopes.iter().map(|&at| &self.config.scopes[at]);
-        scopes.any(|scope| scope.is_vended || scope.grant.has_credentials(keys))
+        scopes.any(|scope| scope.is_vended || scope.access.has_credentials(keys))
     }
 
     fn index(&self, registration: &Registration) -> Arc<ScopeIndex> {

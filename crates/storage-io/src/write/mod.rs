@@ -13,7 +13,7 @@ use std::fmt;
 use futures::future::BoxFuture;
 pub(crate) use options::{WriteOptions, require_condition};
 pub(crate) use parts::{MAX_PART_SIZE, MIN_PART_SIZE};
-use settle::Recall;
+use settle::EarlierAttempt;
 pub use settle::Settlement;
 pub(crate) use settle::{publish, settle};
 use storage_core::{
@@ -180,9 +180,9 @@ impl IntoFuture for Write<Payload> {
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(self.call.on_object(|target| async move {
             self.options.check(&target)?;
-            let recall = Recall::new(&target, &self.options);
+            let earlier = EarlierAttempt::new(&target, &self.options);
             let written = transfer::write_payload(target, self.options, self.source).await;
-            recall.check(written).await
+            earlier.check(written).await
         }))
     }
 }
@@ -194,11 +194,11 @@ impl IntoFuture for Write<Streamed> {
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(self.call.on_object(|target| async move {
             self.options.check(&target)?;
-            let recall = Recall::new(&target, &self.options);
+            let earlier = EarlierAttempt::new(&target, &self.options);
             let written = Transfer::new(target, self.options)?
-                .pour(self.source.0)
+                .write_stream(self.source.0)
                 .await;
-            recall.check(written).await
+            earlier.check(written).await
         }))
     }
 }
@@ -211,11 +211,11 @@ impl IntoFuture for Write<Incremental> {
         Box::pin(async move {
             let transfer = self.call.object().and_then(|target| {
                 self.options.check(&target)?;
-                let recall = Recall::new(&target, &self.options);
-                Ok((Transfer::new(target, self.options)?, recall))
+                let earlier = EarlierAttempt::new(&target, &self.options);
+                Ok((Transfer::new(target, self.options)?, earlier))
             });
-            let (transfer, recall) = transfer.map_err(|error| self.call.label(error))?;
-            Ok(Writer::new(self.call, transfer, recall))
+            let (transfer, earlier) = transfer.map_err(|error| self.call.label(error))?;
+            Ok(Writer::new(self.call, transfer, earlier))
         })
     }
 }

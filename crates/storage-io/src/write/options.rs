@@ -40,7 +40,7 @@ impl WriteOptions {
     }
 
     /// The request to send, with a mark if the write has a condition, an id or parts.
-    pub(crate) fn marked(&self, target: &Target, is_upload: bool) -> Marked {
+    pub(crate) fn marked(&self, target: &Target, is_upload: bool) -> MarkedRequest {
         let mut request = self.request.clone();
         let condition = request.condition.clone();
         let needs_mark = is_upload || self.id.is_some() || condition != Condition::None;
@@ -49,11 +49,11 @@ impl WriteOptions {
             Mark::new(id, condition.clone()).put(&mut request.attributes);
             PendingWrite::new(target.location.clone(), id, condition)
         });
-        Marked { request, pending }
+        MarkedRequest { request, pending }
     }
 }
 
-pub(crate) struct Marked {
+pub(crate) struct MarkedRequest {
     pub(crate) request: WriteRequest,
     pub(crate) pending: Option<PendingWrite>,
 }

@@ -6,7 +6,7 @@ use storage_core::{
 };
 
 use super::Written;
-use super::options::{Marked, WriteOptions};
+use super::options::{MarkedRequest, WriteOptions};
 use crate::request::{Lane, Replay, Target};
 
 /// What became of a write whose effect was unknown.
@@ -48,7 +48,7 @@ pub(crate) async fn settle(target: &Target, write: &PendingWrite) -> Result<Sett
 /// Every attempt has the same content, id and condition.
 pub(crate) async fn publish<F>(
     target: &Target,
-    marked: &Marked,
+    marked: &MarkedRequest,
     size: u64,
     bytes: u64,
     attempt: impl Fn() -> F,
@@ -98,9 +98,9 @@ async fn read_back(
 
 /// A write whose id the caller supplied, and which an earlier call may therefore have sent too.
 #[derive(Clone)]
-pub(super) struct Recall(Option<(Target, PendingWrite, bool)>);
+pub(super) struct EarlierAttempt(Option<(Target, PendingWrite, bool)>);
 
-impl Recall {
+impl EarlierAttempt {
     pub(super) fn new(target: &Target, options: &WriteOptions) -> Self {
         Self(options.id.map(|id| {
             let condition = options.request.condition.clone();

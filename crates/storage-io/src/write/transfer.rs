@@ -85,7 +85,7 @@ impl Transfer {
     }
 
     /// Writes all of `data`. An error from it comes back as it is, with nothing published.
-    pub(crate) async fn pour(
+    pub(crate) async fn write_stream(
         mut self,
         mut data: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<Written> {

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Written;
-use super::options::{Marked, WriteOptions};
+use super::options::{MarkedRequest, WriteOptions};
 use super::settle::publish;
 use crate::request::{Attempts, Lane, Replay, Target, joined, spawn};
 
@@ -19,7 +19,7 @@ const ABORT_TRIES: u32 = 4;
 /// Aborts the upload when dropped, unless it has ended.
 pub(super) struct OpenUpload {
     target: Target,
-    marked: Arc<Marked>,
+    marked: Arc<MarkedRequest>,
     upload: Arc<dyn Upload>,
     /// Each gives its part's index, size and receipt.
     running: FuturesUnordered<AbortOnDropHandle<Result<(usize, u64, PartReceipt)>>>,
@@ -75,12 +75,12 @@ impl OpenUpload {
             self.record(joined(done).map_err(Error::not_applied)?);
         }
         let memory = loop {
-            let width = if self.upload.is_sequential() {
+            let concurrency = if self.upload.is_sequential() {
                 1
             } else {
-                store.width()
+                store.concurrency()
             };
-            if self.running.len() < width {
+            if self.running.len() < concurrency {
                 let wanted = if is_buffered { len } else { 0 };
                 let memory = store.resources.memory.reserve(wanted, self.running_bytes);
                 if memory.is_some() || !is_buffered || self.running.is_empty() {

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::Written;
-use super::settle::Recall;
+use super::settle::EarlierAttempt;
 use super::transfer::Transfer;
 use crate::call::Call;
 
@@ -30,7 +30,7 @@ const MAX_COPY: usize = 1 << 20;
 pub struct Writer {
     state: State,
     call: Call,
-    recall: Recall,
+    earlier: EarlierAttempt,
     span: Span,
     started: Instant,
 }
@@ -45,12 +45,12 @@ enum State {
 }
 
 impl Writer {
-    pub(super) fn new(call: Call, transfer: Transfer, recall: Recall) -> Self {
+    pub(super) fn new(call: Call, transfer: Transfer, earlier: EarlierAttempt) -> Self {
         Self {
             state: State::Open(Box::new(transfer)),
             span: call.span(),
             call,
-            recall,
+            earlier,
             started: Instant::now(),
         }
     }
@@ -103,11 +103,11 @@ impl Writer {
     /// Ready once there is room for more bytes.
     fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<&mut Transfer>>> {
         if matches!(&self.state, State::Open(transfer) if transfer.is_full()) {
-            let recall = self.recall.clone();
+            let earlier = self.earlier.clone();
             self.start(|mut transfer| async move {
                 match transfer.send_full_parts().await {
                     Ok(()) => State::Open(transfer),
-                    Err(error) => match recall.check(Err(error)).await {
+                    Err(error) => match earlier.check(Err(error)).await {
                         Ok(written) => State::Landed(written),
                         Err(error) => State::Ended(Err(error)),
                     },
@@ -133,9 +133,9 @@ impl Writer {
                 let ended = State::Ended(Ok(written.clone()));
                 self.state = State::Busy(std::future::ready(ended).boxed());
             }
-            let recall = self.recall.clone();
+            let earlier = self.earlier.clone();
             self.start(|transfer| async move {
-                State::Ended(recall.check(transfer.close().await).await)
+                State::Ended(earlier.check(transfer.close().await).await)
             });
         }
     }
@@ -149,7 +149,7 @@ impl Writer {
             State::Open(transfer) => {
                 let (resources, work) = (self.call.router.resources.clone(), work(transfer));
                 let work = async move {
-                    let state = resources.connections.attend(Box::pin(work.map(Ok))).await;
+                    let state = resources.connections.run_call(Box::pin(work.map(Ok))).await;
                     state.unwrap_or_else(|error| State::Ended(Err(error)))
                 };
                 State::Busy(work.instrument(self.span.clone()).boxed())

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 use storage_io::ChecksumAlgorithm::*;
 use storage_io::*;
+use storage_test_servers::Link;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
-use crate::link::{Link, MIB, Tamper, private};
+use crate::support::{MIB, Tamper, private};
 
 const K: &str = "mem://b/k";
 const LARGE: u64 = 5 * MIB + 3;
@@ -45,7 +46,7 @@ fn checksum(algorithm: ChecksumAlgorithm, hex: &str) -> Checksum {
 }
 
 async fn holding(builder: StorageBuilder, data: &Bytes, layer: Damaging) -> (Storage, Link) {
-    let link = Link::default();
+    let link = Link::cloud();
     let storage = builder.layer(layer).layer(link.clone()).build().unwrap();
     storage.write(K, data.clone()).await.unwrap();
     (storage, link)
@@ -159,7 +160,7 @@ async fn a_small_read_is_one_request_and_a_part_asks_for_no_checksum() {
     let (storage, link) = holding(private(), &"123456789".into(), layer).await;
     storage.read(K).await.unwrap();
     assert_eq!(storage.read(K).range(0..4).await.unwrap(), "1234");
-    let wanted: Vec<_> = link.reads().iter().map(|r| r.wants_checksum).collect();
+    let wanted: Vec<_> = link.take().reads.iter().map(|r| r.wants_checksum).collect();
     assert_eq!(wanted, [true, false]);
 }
 
@@ -173,7 +174,7 @@ async fn a_damaged_object_can_be_salvaged() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_that_ignores_ranges_is_not_read_once_for_each_piece() {
-    let link = Link::default();
+    let link = Link::cloud();
     let ignoring = Tamper {
         read_request: Some(Box::new(|request| request.range = ByteRange::All)),
         ..Tamper::default()
@@ -187,6 +188,6 @@ async fn a_store_that_ignores_ranges_is_not_read_once_for_each_piece() {
     let read = || storage.read(K).known_size(LARGE);
     let chunks: Vec<_> = read().stream().await.unwrap().try_collect().await.unwrap();
     assert!(chunks.concat() == large() && read().await.unwrap() == large());
-    let sent = link.0.bytes_sent.load(std::sync::atomic::Ordering::SeqCst);
+    let sent = link.traffic().bytes_read;
     assert!(sent < 3 * LARGE, "{sent}");
 }

@@ -1,8 +1,9 @@
 use std::sync::{Arc, Mutex};
 
 use storage_io::*;
+use storage_test_servers::Link;
 
-use crate::link::{Link, private};
+use crate::support::private;
 
 /// Throttles keys named `busy` once, always refuses `locked`, and notes each batch's size.
 #[derive(Debug, Clone, Default)]
@@ -121,7 +122,7 @@ async fn a_store_that_lacks_batches_after_all_gets_single_deletes() {
     }
     let storage = private()
         .layer(NoBatches)
-        .layer(Link::default())
+        .layer(Link::cloud())
         .build()
         .unwrap();
     for n in 0..5000 {

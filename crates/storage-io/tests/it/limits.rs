@@ -3,7 +3,7 @@
 use futures::stream;
 use storage_io::{Bytes, Error, ErrorKind, Storage};
 
-use crate::link::private;
+use crate::support::private;
 use crate::writing::Sink;
 
 const K: &str = "mem://b/k";
@@ -40,7 +40,7 @@ fn a_setting_past_its_limit_is_refused_and_named() {
 #[test]
 fn an_oversized_handle_is_not_serialized() {
     let huge = "r".repeat(Storage::MAX_SERIALIZED_SIZE);
-    let storage = private().property("s3.region", huge).build().unwrap();
+    let storage = private().property("commit.log.x", huge).build().unwrap();
     assert_eq!(storage.to_bytes().unwrap_err().kind(), ErrorKind::TooLarge);
 }
 

@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use futures::TryStreamExt;
 use storage_io::*;
+use storage_test_servers::Link;
 use tokio::time::Instant;
 
-use crate::link::{LATENCY, Link, Tamper, private};
+use crate::support::{Tamper, private};
 
 /// A bucket of keys alone, listed in pages as S3 does.
 #[derive(Debug)]
@@ -96,7 +97,7 @@ async fn list(keys: BTreeSet<String>, page_size: usize, store: Tamper) -> (u64, 
     let storage = private()
         .layer(Keys(keys, page_size))
         .layer(store)
-        .layer(Link::default());
+        .layer(Link::cloud());
     let (storage, started) = (storage.build().unwrap(), Instant::now());
     let listed = storage
         .list("mem://b/t")
@@ -110,7 +111,7 @@ async fn list(keys: BTreeSet<String>, page_size: usize, store: Tamper) -> (u64, 
             .map(|entry| entry.location.key())
             .eq(&expected)
     );
-    let rounds = started.elapsed().as_millis() / LATENCY.as_millis();
+    let rounds = started.elapsed().as_millis() / Link::CLOUD_LATENCY.as_millis();
     (storage.metrics().total().requests, rounds as u64)
 }
 
@@ -155,7 +156,7 @@ async fn stores_that_ignore_start_after_or_order_give_the_right_set() {
         let storage = private()
             .layer(Keys(keys.clone(), 10))
             .layer(store)
-            .layer(Link::default());
+            .layer(Link::cloud());
         let storage = storage.build().unwrap();
         let after = || {
             storage

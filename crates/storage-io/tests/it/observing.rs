@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use storage_io::*;
 use storage_testkit::{Call, Fault, Faults, Script};
 
-use crate::link::private;
+use crate::support::private;
 
 #[derive(Clone, Default)]
 struct Log(Arc<Mutex<Vec<u8>>>);
@@ -109,6 +109,11 @@ fn a_near_miss_gets_a_warning_and_a_foreign_key_none() {
     ] {
         assert!(warnings.iter().any(|line| line.contains(meant)), "{meant}");
     }
+    let names = ["commit.retry.min-wait", "commit.retry.max-wait-ms"];
+    let keys = ["commit.retry.min-wait-ms", "commit.retry.max-wait-ms"].map(Key::text);
+    warn_of_typos(&names.iter().map(|name| (name, "canary")).collect(), &keys);
+    assert_eq!(Log::lines_with("did you mean `commit.retry.").len(), 1);
+    assert_eq!(Log::lines_with("`commit.retry.min-wait-ms`?").len(), 1);
     Storage::from_properties([("s3.secret-access-key", "\"canary\"")]).unwrap();
     assert_eq!(
         Log::lines_with("quotes around `s3.secret-access-key`").len(),

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use storage_io::*;
 use tokio::time::{Instant, sleep};
 
-use crate::link::{MIB, pattern, private, repeated};
+use crate::support::{MIB, pattern, private, repeated};
 
 const K: &str = "mem://b/k";
 const CHUNK: usize = 64 << 10;

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use storage_io::*;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::link::private;
+use crate::support::private;
 
 const SECOND: Duration = Duration::from_secs(1);
 

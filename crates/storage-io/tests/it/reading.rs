@@ -1,14 +1,14 @@
 use std::io::SeekFrom;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use storage_io::*;
+use storage_test_servers::Link;
 use storage_testkit::{Call, Fault, Faults, Script};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio::time::sleep;
 
-use crate::link::{Link, MIB, Tamper, pattern, private};
+use crate::support::{MIB, Tamper, pattern, private};
 
 const K: &str = "mem://b/k";
 
@@ -67,7 +67,7 @@ async fn split_reads_give_the_right_bytes_under_faults() {
     for seed in 0..4 {
         let faults = Faults::new(seed).with_all(0.04).only([Call::Read]);
         let storage = private()
-            .layer(Link::default())
+            .layer(Link::cloud())
             .layer(faults.clone())
             .build()
             .unwrap();
@@ -107,11 +107,7 @@ async fn careless_stores_still_give_the_right_bytes() {
         },
     ];
     for (seed, store) in (0..).zip(stores) {
-        let storage = private()
-            .layer(store)
-            .layer(Link::default())
-            .build()
-            .unwrap();
+        let storage = private().layer(store).layer(Link::cloud()).build().unwrap();
         let data = pattern(5 * MIB, seed);
         storage.write(K, data.clone()).await.unwrap();
         assert_reads_right(&storage, &data, seed).await;
@@ -183,7 +179,7 @@ async fn lying_replies_are_typed_errors() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cut_read_resumes_where_it_stopped_pinned_to_its_version() {
-    let (link, faults) = (Link::default(), Faults::new(0));
+    let (link, faults) = (Link::cloud(), Faults::new(0));
     let storage = private()
         .layer(link.clone())
         .layer(faults.clone())
@@ -192,7 +188,7 @@ async fn a_cut_read_resumes_where_it_stopped_pinned_to_its_version() {
     let version = storage.write(K, "0123456789").await.unwrap().version;
     faults.script(Script::new(Fault::Cut).on(Call::Read).cut_after(5));
     assert_eq!(storage.read(K).await.unwrap(), "0123456789");
-    let resumed = &link.reads()[1];
+    let resumed = &link.take().reads[1];
     assert_eq!(
         (resumed.range, &resumed.if_version),
         (ByteRange::new(5..10), &version)
@@ -229,7 +225,7 @@ async fn a_replaced_object_restarts_a_read_but_ends_a_stream() {
 
 #[tokio::test(start_paused = true)]
 async fn small_reads_take_one_request_and_large_ones_no_stat() {
-    let storage = private().layer(Link::default()).build().unwrap();
+    let storage = private().layer(Link::cloud()).build().unwrap();
     let requests = || storage.metrics().operation(Operation::Read).requests;
     storage.write(K, pattern(4096, 0)).await.unwrap();
     storage.read(K).await.unwrap();
@@ -251,7 +247,7 @@ async fn small_reads_take_one_request_and_large_ones_no_stat() {
 
 #[tokio::test(start_paused = true)]
 async fn near_ranges_share_requests_within_an_allowance_of_bytes() {
-    let link = Link::default();
+    let link = Link::cloud();
     let storage = private().layer(link.clone()).build().unwrap();
     let data = pattern(24 * MIB, 3);
     storage.write(K, data.clone()).await.unwrap();
@@ -264,8 +260,8 @@ async fn near_ranges_share_requests_within_an_allowance_of_bytes() {
     for (range, bytes) in ranges.iter().zip(read) {
         assert!(bytes == data.slice(range.start as usize..range.end as usize));
     }
-    assert!(link.reads().len() <= 56);
-    assert!(link.0.bytes_sent.load(SeqCst) <= 200 * 50_000 * 6 / 5);
+    assert!(link.traffic().reads.len() <= 56);
+    assert!(link.traffic().bytes_read <= 200 * 50_000 * 6 / 5);
     let past_the_end = storage.read(K).ranges([0..1, 24 * MIB..25 * MIB]).await;
     assert_eq!(
         past_the_end.unwrap_err().kind(),
@@ -275,7 +271,7 @@ async fn near_ranges_share_requests_within_an_allowance_of_bytes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reader_seeks_within_one_version() {
-    let link = Link::default();
+    let link = Link::cloud();
     let storage = private().layer(link.clone()).build().unwrap();
     let data = pattern(9 * MIB, 4);
     storage.write(K, data.clone()).await.unwrap();
@@ -284,7 +280,7 @@ async fn a_reader_seeks_within_one_version() {
     reader.seek(SeekFrom::End(-8)).await.unwrap();
     reader.read_exact(&mut footer).await.unwrap();
     assert_eq!(footer, data[data.len() - 8..]);
-    assert_eq!(link.0.bytes_sent.load(SeqCst), 8);
+    assert_eq!(link.traffic().bytes_read, 8);
     assert!(reader.seek(SeekFrom::Current(i64::MIN)).await.is_err());
 
     let mut rest = Vec::new();
@@ -302,7 +298,7 @@ async fn a_reader_seeks_within_one_version() {
 async fn reads_under_stalls(builder: StorageBuilder, throttle_every: Option<u32>) -> Counters {
     let faults = Faults::new(0);
     let storage = builder
-        .layer(Link::default())
+        .layer(Link::cloud())
         .layer(faults.clone())
         .build()
         .unwrap();
@@ -338,7 +334,7 @@ async fn hedges_stay_within_their_budget() {
         .with(Fault::Delay, 0.08)
         .max_delay(Duration::from_secs(2));
     let storage = private()
-        .layer(Link::default())
+        .layer(Link::cloud())
         .layer(faults)
         .build()
         .unwrap();

@@ -8,7 +8,7 @@ use storage_io::*;
 use storage_mem::MemFactory;
 use storage_testkit::{Call, Claims, Fault, Faults, Script};
 
-use crate::link::private;
+use crate::support::private;
 
 /// Serves one store under every authority, as a host does under each of its DNS names.
 struct ManyNames(MemFactory);

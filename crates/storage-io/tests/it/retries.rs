@@ -6,7 +6,7 @@ use storage_io::*;
 use storage_testkit::{Call, Claims, Fault, Faults, Script};
 use tokio::time::{Instant, sleep};
 
-use crate::link::{Tamper, private};
+use crate::support::{Tamper, private};
 
 const K: &str = "mem://b/k";
 

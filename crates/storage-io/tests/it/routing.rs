@@ -309,7 +309,7 @@ fn a_named_provider_is_made_once_for_a_handle() {
 #[test]
 fn no_scope_turns_the_environment_back_on() {
     const KEY: &str = "credentials.use-environment";
-    let builder = crate::link::private().property(KEY, "false");
+    let builder = crate::support::private().property(KEY, "false");
     let storage = builder.scope("mem://b/", [(KEY, "true")]).build().unwrap();
     for handle in [storage.scoped("mem://b/").unwrap(), storage] {
         let in_force = handle.properties("mem://b/k").unwrap();

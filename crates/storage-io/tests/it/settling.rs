@@ -4,7 +4,7 @@ use storage_io::*;
 use storage_testkit::{Call, Claims, Fault, Faults, Script};
 use tokio::time::sleep;
 
-use crate::link::{MIB, pattern, private};
+use crate::support::{MIB, pattern, private};
 
 const K: &str = "mem://b/k";
 

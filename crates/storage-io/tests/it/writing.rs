@@ -4,23 +4,24 @@ use std::time::Duration;
 
 use futures::stream;
 use storage_io::*;
+use storage_test_servers::Link;
 use storage_testkit::{Call, Claims, Fault, Faults, Script};
 use tokio::io::AsyncWriteExt;
 use tokio::time::sleep;
 
-use crate::link::{Link, MIB, pattern, private};
+use crate::support::{MIB, pattern, private};
 
 const K: &str = "mem://b/k";
 
 fn part_sizes(link: &Link) -> Vec<u64> {
-    let mut parts = std::mem::take(&mut *link.0.parts.lock().unwrap());
+    let mut parts = link.take().parts;
     parts.sort_unstable();
     parts.into_iter().map(|(_, size)| size).collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn parts_are_equal_however_the_bytes_come() {
-    let link = Link::default();
+    let link = Link::cloud();
     let storage = private().layer(link.clone()).build().unwrap();
     let cases: [(&[u64], &[u64]); 4] = [
         (
@@ -84,7 +85,7 @@ impl Upload for Sink {
 #[tokio::test(start_paused = true)]
 async fn a_huge_upload_fits_in_ten_thousand_parts() {
     const SIZE: u64 = 100 << 30;
-    let link = Link::default();
+    let link = Link::cloud();
     let storage = private().layer(Sink).layer(link.clone()).build().unwrap();
     let block = Bytes::from(vec![0; 64 << 20]);
     let data = || stream::iter(std::iter::repeat_n(Ok::<_, Error>(block.clone()), 1600));
@@ -118,7 +119,7 @@ async fn a_huge_upload_fits_in_ten_thousand_parts() {
 async fn a_write_that_does_not_finish_aborts_once_and_publishes_nothing() {
     let faults = Faults::new(0);
     let storage = private()
-        .layer(Link::default())
+        .layer(Link::cloud())
         .layer(faults.clone())
         .build()
         .unwrap();
@@ -178,7 +179,7 @@ async fn a_write_that_does_not_finish_aborts_once_and_publishes_nothing() {
 async fn an_upload_that_the_store_drops_is_sent_again_or_is_contended() {
     let faults = Faults::new(0);
     let storage = private()
-        .layer(Link::default())
+        .layer(Link::cloud())
         .layer(faults.clone())
         .build()
         .unwrap();

@@ -77,7 +77,7 @@ pub(super) fn check_key(request: &Request, family: &str, stored: Option<&str>) -
 }
 
 pub(super) fn crc32c(data: &[u8]) -> String {
-    BASE64.encode(crc32c::crc32c(data).to_be_bytes())
+    BASE64.encode(crc_fast::crc32_iscsi(data).to_be_bytes())
 }
 
 /// Checks the CRC32C that a client gave, if any.

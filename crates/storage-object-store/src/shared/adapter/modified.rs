@@ -14,7 +14,7 @@ const NANOS_PER_MILLI: u32 = 1_000_000;
 /// The same in every process, and through every adapter that reaches `at`.
 pub(super) fn last_modified(at: &Location, object: &Metadata) -> DateTime<Utc> {
     let version = object.version.as_ref().map_or("", Version::as_str);
-    let fingerprint = crc32c::crc32c(format!("{at} {version}").as_bytes()) % NANOS_PER_MILLI;
+    let fingerprint = crc_fast::crc32_iscsi(format!("{at} {version}").as_bytes()) % NANOS_PER_MILLI;
     let time = stored(object).unwrap_or_default();
     let nanos = time.timestamp_subsec_millis() * NANOS_PER_MILLI + fingerprint;
     time.with_nanosecond(nanos).unwrap_or(time)

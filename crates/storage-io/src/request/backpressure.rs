@@ -27,17 +27,17 @@ pub(super) fn is_back_pressure(error: &Error) -> bool {
     error.class() == ErrorClass::Transient && error.kind() != ErrorKind::Contended
 }
 
-pub(crate) struct Pressure {
+pub(crate) struct Backpressure {
     budget: f64,
     /// How long a store may fail everything before requests stop waiting for it.
-    patience: Duration,
+    give_up_after: Duration,
     state: Mutex<State>,
     token_came: Notify,
 }
 
 struct State {
     tokens: f64,
-    is_rationed: bool,
+    is_rate_limited: bool,
     in_flight: u32,
     waiting: u32,
     refilled_at: Instant,
@@ -46,20 +46,20 @@ struct State {
     failing_since: Option<Instant>,
 }
 
-/// Leave to make one attempt.
-pub(crate) struct Ticket<'a> {
-    pressure: &'a Pressure,
+/// Permission to make one attempt.
+pub(crate) struct Permit<'a> {
+    backpressure: &'a Backpressure,
     has_token: bool,
 }
 
-impl Pressure {
-    pub(super) fn new(budget: u64, patience: Duration) -> Self {
+impl Backpressure {
+    pub(super) fn new(budget: u64, give_up_after: Duration) -> Self {
         Self {
             budget: budget as f64,
-            patience,
+            give_up_after,
             state: Mutex::new(State {
                 tokens: budget as f64,
-                is_rationed: false,
+                is_rate_limited: false,
                 in_flight: 0,
                 waiting: 0,
                 refilled_at: Instant::now(),
@@ -78,7 +78,7 @@ impl Pressure {
     pub(super) fn is_slow_but_serving(&self) -> bool {
         let state = self.state.lock();
         let is_recent = |since: Instant| since.elapsed() < OUTAGE;
-        state.is_rationed && state.has_answered && state.failing_since.is_none_or(is_recent)
+        state.is_rate_limited && state.has_answered && state.failing_since.is_none_or(is_recent)
     }
 
     pub(super) fn allows_retries(&self) -> bool {
@@ -86,9 +86,9 @@ impl Pressure {
     }
 
     /// Waits until the store has room, or is taken to be down.
-    pub(super) async fn admit(&self) -> Ticket<'_> {
-        if let Some(ticket) = self.try_admit(false) {
-            return ticket;
+    pub(super) async fn admit(&self) -> Permit<'_> {
+        if let Some(permit) = self.try_admit(false) {
+            return permit;
         }
         self.state.lock().waiting += 1;
         let _waiting = Waiting(self);
@@ -98,8 +98,8 @@ impl Pressure {
             loop {
                 let pause = PROBE * self.state.lock().waiting.min(10);
                 let was_woken = timeout(pause, &mut token_came).await.is_ok();
-                if let Some(ticket) = self.try_admit(true) {
-                    return ticket;
+                if let Some(permit) = self.try_admit(true) {
+                    return permit;
                 } else if was_woken {
                     break;
                 }
@@ -107,11 +107,11 @@ impl Pressure {
         }
     }
 
-    fn try_admit(&self, has_waited: bool) -> Option<Ticket<'_>> {
+    fn try_admit(&self, has_waited: bool) -> Option<Permit<'_>> {
         let mut state = self.state.lock();
         self.refill(&mut state);
-        state.is_rationed &= state.tokens < PLENTY || state.waiting > 0;
-        let has_token = state.is_rationed && !self.is_down(&state);
+        state.is_rate_limited &= state.tokens < PLENTY || state.waiting > 0;
+        let has_token = state.is_rate_limited && !self.is_down(&state);
         if has_token {
             if state.tokens < 1.0 || state.waiting > 0 && !has_waited {
                 return None;
@@ -120,8 +120,8 @@ impl Pressure {
         }
         state.in_flight += 1;
         self.wake_next(&state);
-        Some(Ticket {
-            pressure: self,
+        Some(Permit {
+            backpressure: self,
             has_token,
         })
     }
@@ -142,7 +142,7 @@ impl Pressure {
 
     fn is_down(&self, state: &State) -> bool {
         let failing_for = state.failing_since.map(|since| since.elapsed());
-        state.is_rationed && failing_for.is_some_and(|time| time > self.patience)
+        state.is_rate_limited && failing_for.is_some_and(|time| time > self.give_up_after)
     }
 
     fn wake_next(&self, state: &State) {
@@ -152,19 +152,19 @@ impl Pressure {
     }
 }
 
-impl Ticket<'_> {
+impl Permit<'_> {
     /// Notes how the attempt went.
     pub(super) fn end(mut self, error: Option<&Error>) {
-        let pressure = self.pressure;
-        let mut state = pressure.state.lock();
-        pressure.refill(&mut state);
+        let backpressure = self.backpressure;
+        let mut state = backpressure.state.lock();
+        backpressure.refill(&mut state);
         let Some(error) = error.filter(|error| is_back_pressure(error)) else {
             state.has_answered = true;
             state.failing_since = None;
-            return pressure.add(&mut state, EARNED);
+            return backpressure.add(&mut state, EARNED);
         };
         // With every token back, the last failure is long past.
-        if state.tokens >= pressure.budget.max(PLENTY) {
+        if state.tokens >= backpressure.budget.max(PLENTY) {
             state.failing_since = None;
         }
         state.failing_since.get_or_insert_with(Instant::now);
@@ -173,24 +173,24 @@ impl Ticket<'_> {
             state.tokens /= 2.0;
         }
         if !std::mem::take(&mut self.has_token) {
-            state.is_rationed |= state.tokens < 1.0;
+            state.is_rate_limited |= state.tokens < 1.0;
             state.tokens = (state.tokens - 1.0).max(0.0);
         }
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut state = self.pressure.state.lock();
+        let mut state = self.backpressure.state.lock();
         state.in_flight -= 1;
         if self.has_token {
-            self.pressure.add(&mut state, 1.0);
+            self.backpressure.add(&mut state, 1.0);
         }
-        self.pressure.wake_next(&state);
+        self.backpressure.wake_next(&state);
     }
 }
 
-struct Waiting<'a>(&'a Pressure);
+struct Waiting<'a>(&'a Backpressure);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
