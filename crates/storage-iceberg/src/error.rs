@@ -17,6 +17,18 @@ pub(crate) fn to_iceberg(error: storage_io::Error) -> iceberg::Error {
     iceberg::Error::new(kind, "").with_source(error)
 }
 
+/// `error`, as that of a step which changed nothing.
+pub(crate) fn not_applied(error: iceberg::Error) -> iceberg::Error {
+    iceberg::Error::new(error.kind(), "").with_source(to_storage(error).not_applied())
+}
+
+/// The storage failure in `error`, or else one that has `error` as its source.
+pub(crate) fn to_storage(error: iceberg::Error) -> storage_io::Error {
+    storage_io::Error::find_in(&error).unwrap_or_else(|| {
+        storage_io::Error::new(ErrorKind::Unknown, error.to_string()).with_source(error)
+    })
+}
+
 /// Whether `error` is that of a file which is not there.
 pub(crate) fn is_not_found(error: &iceberg::Error) -> bool {
     classify(error).is_some_and(|found| found.kind() == ErrorKind::NotFound)

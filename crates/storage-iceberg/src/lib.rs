@@ -5,7 +5,7 @@
 //! | [`FileIoFactory`], [`file_io()`] | files on every linked scheme, for any catalog |
 //! | [`RedactedCatalog`] | any catalog on those files, with its secrets kept out of `Debug` |
 //! | [`BucketCatalog`] | a whole catalog, kept in the warehouse itself |
-//! | `RestCatalog` | the stock REST catalog, with vended credentials that renew, and remote signing |
+//! | `RestCatalog` | a REST catalog, with vended credentials that renew, and remote signing |
 //!
 //! ```
 //! use std::collections::HashMap;
@@ -27,23 +27,16 @@
 //! The feature `bundle` links S3, GCS, Azure, disk and memory, and `rest` adds the REST catalog.
 //! Both are on by default.
 
-mod bucket;
+mod catalog;
 mod error;
 mod file_io;
-mod in_use;
-mod outcome;
-mod precedence;
-mod redacted;
-#[cfg(feature = "rest")]
-mod rest;
-mod tables;
 
-pub use bucket::{BucketCatalog, BucketCatalogBuilder, pending_commit};
-pub use file_io::{FileIoFactory, file_io};
-pub use outcome::was_refused;
-pub use redacted::{RedactedCatalog, RedactedCatalogBuilder};
+pub use catalog::bucket::{BucketCatalog, BucketCatalogBuilder, pending_commit};
+pub use catalog::outcome::was_refused;
+pub use catalog::redacted::{RedactedCatalog, RedactedCatalogBuilder};
 #[cfg(feature = "rest")]
-pub use rest::{RestCatalog, RestCatalogBuilder};
+pub use catalog::rest::{RestCatalog, RestCatalogBuilder};
+pub use file_io::{FileIoFactory, file_io};
 #[cfg(feature = "bundle")]
 use storage_bundle as _;
 pub use storage_commit::{CommitStatus, PendingCommit};

@@ -2,15 +2,16 @@
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method, Uri};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use storage_core::{Error, ErrorClass, ErrorKind, Result};
+use storage_core::{Effect, Error, ErrorClass, ErrorKind, Result};
 
 use crate::{Transport, kind_of_status, retry_after};
 
 /// Room for some two thousand vended credentials.
-const MAX_REPLY: usize = 4 << 20;
+pub(super) const MAX_REPLY: usize = 4 << 20;
+const MAX_ERROR_REPLY: usize = 64 << 10;
 
 /// A request to a catalog or its token service.
 #[derive(Clone)]
@@ -34,16 +35,19 @@ impl Call {
 
     /// A `POST` of `body` to `uri`.
     pub fn post(uri: &Uri, media_type: &'static str, body: String) -> Self {
-        let headers = [
-            (CONTENT_TYPE, HeaderValue::from_static(media_type)),
-            (CONTENT_LENGTH, body.len().into()),
-        ];
-        Self {
-            method: Method::POST,
-            uri: uri.clone(),
-            headers: headers.into_iter().collect(),
-            body: body.into(),
-        }
+        let mut request = Request::new(Bytes::from(body));
+        (*request.method_mut(), *request.uri_mut()) = (Method::POST, uri.clone());
+        let media_type = HeaderValue::from_static(media_type);
+        request.headers_mut().insert(CONTENT_TYPE, media_type);
+        request.into()
+    }
+
+    /// What it would send, but for the session's token and headers.
+    pub fn into_request(self) -> Request<Bytes> {
+        let mut request = Request::new(self.body);
+        (*request.method_mut(), *request.uri_mut()) = (self.method, self.uri);
+        *request.headers_mut() = self.headers;
+        request
     }
 
     /// Adds those of `headers` that the call does not set itself.
@@ -54,28 +58,55 @@ impl Call {
         self
     }
 
-    /// Gives the reply's JSON and headers. `who` names the service in errors.
-    pub(super) async fn send<T: DeserializeOwned>(
+    /// Gives a successful reply of at most `limit` bytes. `who` names the service in errors.
+    pub(super) async fn exchange(
         self,
         transport: &Transport,
         who: &str,
-    ) -> Result<(T, HeaderMap)> {
-        let (mut head, ()) = http::Request::new(()).into_parts();
-        (head.method, head.uri, head.headers) = (self.method, self.uri, self.headers);
-        let failed = |error: Error| error.context(who).not_applied();
-        let reply = transport.send(head, self.body.into()).await;
+        limit: usize,
+    ) -> Result<Response<Bytes>> {
+        let (head, body) = self.into_request().into_parts();
+        let failed = |error: Error| error.context(who);
+        let reply = transport.send(head, body.into()).await;
         let (head, mut body) = reply.map_err(failed)?.into_parts();
-        let body = body.whole(MAX_REPLY).await;
         if !head.status.is_success() {
-            return Err(failed(refusal(&head, &body.unwrap_or_default())));
+            let body = body.whole(MAX_ERROR_REPLY).await.unwrap_or_default();
+            return Err(failed(refusal(&head, &body)));
         }
-        // The parser's error can quote a value, and the values are secrets.
-        let value = serde_json::from_slice(&body.map_err(failed)?).map_err(|_| {
-            let why = "its reply is not the JSON that the specification gives";
-            failed(Error::new(ErrorKind::Corrupt, why).with_status(head.status.as_u16()))
-        })?;
-        Ok((value, head.headers))
+        let body = body.whole(limit).await;
+        let body = body.map_err(|error| failed(error).with_effect(Effect::Unknown))?;
+        Ok(Response::from_parts(head, body))
     }
+}
+
+impl From<Request<Bytes>> for Call {
+    fn from(request: Request<Bytes>) -> Self {
+        let (mut head, body) = request.into_parts();
+        if head.method == Method::POST {
+            head.headers.insert(CONTENT_LENGTH, body.len().into());
+        }
+        Self {
+            method: head.method,
+            uri: head.uri,
+            headers: head.headers,
+            body,
+        }
+    }
+}
+
+/// The JSON and headers of the reply to a call that changes nothing.
+pub(super) fn json<T: DeserializeOwned>(
+    reply: Result<Response<Bytes>>,
+    who: &str,
+) -> Result<(T, HeaderMap)> {
+    let (head, body) = reply.map_err(Error::not_applied)?.into_parts();
+    // The parser's error can quote a value, and the values are secrets.
+    let value = serde_json::from_slice(&body).map_err(|_| {
+        let why = "its reply is not the JSON that the specification gives";
+        let error = Error::new(ErrorKind::Corrupt, why).with_status(head.status.as_u16());
+        error.context(who).not_applied()
+    })?;
+    Ok((value, head.headers))
 }
 
 // Any part may hold a secret.
@@ -105,9 +136,17 @@ fn refusal(head: &http::response::Parts, body: &[u8]) -> Error {
         (_, kind) if kind.class() == ErrorClass::Transient => (kind, "it is busy or down"),
         (300..400, _) => (ErrorKind::InvalidConfig, "its redirect is not followed"),
         (404, _) => (ErrorKind::InvalidConfig, "it has no such endpoint or table"),
+        (409, _) => (ErrorKind::Contended, "it reports a conflict"),
         _ => (ErrorKind::InvalidConfig, "it refuses the request"),
     };
-    let mut error = Error::new(kind, why).with_status(status);
+    // The specification lets a server do part of the work before any of its own errors.
+    let effect = match status {
+        400..500 if status != 408 => Effect::NotApplied,
+        _ => Effect::Unknown,
+    };
+    let mut error = Error::new(kind, why)
+        .with_status(status)
+        .with_effect(effect);
     if let Some(code) = code {
         error = error.with_code(code);
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use storage_core::{Error, ErrorKind, Properties, Result, keys};
 use url::form_urlencoded;
 
-use super::call::Call;
+use super::call::{Call, MAX_REPLY, json};
 use super::resolve;
 use crate::{Expiring, Transport};
 
@@ -60,7 +60,8 @@ pub(super) async fn fetch_token(call: Call, transport: Transport) -> Result<Expi
         expires_in: Value,
     }
     let asked_at = SystemTime::now();
-    let (token, _): (Token, _) = call.send(&transport, "the catalog's token service").await?;
+    const WHO: &str = "the catalog's token service";
+    let (token, _): (Token, _) = json(call.exchange(&transport, WHO, MAX_REPLY).await, WHO)?;
     let seconds = token.expires_in.as_f64();
     let seconds = seconds.or_else(|| token.expires_in.as_str()?.parse().ok());
     let lifetime = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, Response};
 use serde::de::DeserializeOwned;
 use storage_core::{Context, Error, ErrorKind, Properties, Result, keys};
 
-use super::call::Call;
+use super::call::{Call, MAX_REPLY, json};
 use super::oauth;
 use crate::token_cache::Cache;
 use crate::{Expiring, Transport, header};
+
+const WHO: &str = "the catalog";
 
 /// The token and headers for one catalog, which all of its tables share. An OAuth2 token is renewed
 /// ahead of its end, and when it is refused.
@@ -54,19 +57,30 @@ impl Session {
         })
     }
 
-    /// Sends `call` with the catalog's token, and once more with a new one if that is refused.
+    /// The `header.*` properties, which go with each call.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// As [`exchange`](Self::exchange), for a call that changes nothing and has a small JSON reply.
     pub async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<(T, HeaderMap)> {
-        const WHO: &str = "the catalog";
+        json(self.exchange(call, MAX_REPLY).await, WHO)
+    }
+
+    /// Sends `call` with the catalog's token, and once more with a new one if that is refused.
+    /// Gives a successful reply of at most `limit` bytes. Any other is an error with its status,
+    /// whose effect says whether the catalog may have acted.
+    pub async fn exchange(&self, call: Call, limit: usize) -> Result<Response<Bytes>> {
         let call = call.with_defaults(&self.headers);
         let Some(tokens) = &self.token else {
-            return call.send(&self.transport, WHO).await;
+            return call.exchange(&self.transport, WHO, limit).await;
         };
-        let mut token = tokens.get().await?;
+        let mut token = tokens.get().await.map_err(Error::not_applied)?;
         let mut may_renew = true;
         loop {
             let mut call = call.clone();
             call.headers.insert(AUTHORIZATION, token.value.clone());
-            let refusal = match call.send(&self.transport, WHO).await {
+            let refusal = match call.exchange(&self.transport, WHO, limit).await {
                 Err(error) if matches!(error.status(), Some(401 | 419)) => error,
                 outcome => {
                     token.note_accepted();
@@ -76,7 +90,8 @@ impl Session {
             if !std::mem::take(&mut may_renew) {
                 return Err(refusal);
             }
-            token = tokens.replace(&token).await?.ok_or(refusal)?;
+            let renewed = tokens.replace(&token).await;
+            token = renewed.map_err(Error::not_applied)?.ok_or(refusal)?;
         }
     }
 }

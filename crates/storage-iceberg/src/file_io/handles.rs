@@ -4,7 +4,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use storage_io::{Key, Properties, Result, Storage, keys};
 
-use crate::precedence::overruled_by;
+use super::precedence::overruled_by;
 
 /// Vended credentials make each load of a table a new set of properties.
 const KEPT: usize = 256;

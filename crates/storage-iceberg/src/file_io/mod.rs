@@ -2,7 +2,8 @@
 
 mod files;
 mod handles;
-mod veiled;
+mod precedence;
+mod redacted;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -10,9 +11,11 @@ use std::sync::{Arc, LazyLock};
 use files::Files;
 use handles::Handles;
 use iceberg::io::{FileIO, FileIOBuilder, StorageConfig, StorageFactory};
+#[cfg(feature = "rest")]
+pub(crate) use precedence::overruled_by;
+pub(crate) use redacted::redacted_file_io;
 use serde::{Deserialize, Serialize};
 use storage_io::{Error, ErrorKind, Properties, Storage};
-pub(crate) use veiled::veiled_file_io;
 
 use crate::error::to_iceberg;
 

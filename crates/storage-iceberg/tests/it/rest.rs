@@ -2,6 +2,7 @@
 
 use iceberg::table::Table;
 use iceberg::{Catalog, CatalogBuilder, ErrorKind};
+use iceberg_catalog_rest::OAuth2Manager;
 use serde_json::{Value, json};
 use storage_iceberg::{RestCatalogBuilder, Storage, classify, was_refused};
 use storage_io::{Effect, Properties};
@@ -41,10 +42,8 @@ async fn a_table_has_its_credentials_however_it_was_returned() {
         let key = properties.get("s3.access-key-id");
         assert_eq!(key, Some(table.metadata().location()));
         let renewal = properties.get("client.refresh-credentials-endpoint");
-        assert_eq!(
-            renewal,
-            Some(&*Server::refresh_endpoint(table.identifier().name()))
-        );
+        let escaped = table.identifier().name().replace("é ", "%C3%A9%20");
+        assert_eq!(renewal, Some(&*Server::refresh_endpoint(&escaped)));
         let shown = format!("{catalog:?} {table:?}");
         assert!(
             !shown.contains("hush") && !shown.contains("&secret"),
@@ -254,7 +253,7 @@ async fn a_commit_of_unknown_outcome_is_no_refusal() {
         assert!(!was_refused(&failure) && !failure.retryable(), "{failure}");
         assert_eq!(classify(&failure).unwrap().effect(), Effect::Unknown);
     }
-    for status in ["404", "409"] {
+    for status in ["400", "403", "404", "409", "429"] {
         let failure = set_property(&catalog, &table, "reply-with", status).await;
         assert!(was_refused(&failure.unwrap_err()));
     }
@@ -287,4 +286,55 @@ async fn a_refusal_past_its_limit_is_not_read() {
         assert!(error.to_string().contains("503"), "{error}");
         assert_eq!(error.to_string().contains("Overloaded"), names_the_type);
     }
+}
+
+#[tokio::test]
+async fn every_call_outlives_the_catalogs_own_token() {
+    let server = vending();
+    let catalog = connect(&server, &[]).await;
+    assert!(!catalog.table_exists(&named("a+b")).await.unwrap());
+    server.expire_tokens();
+    let created = catalog.create_table(&db(), creation("a+b", &[])).await;
+    created.unwrap();
+    assert!(catalog.table_exists(&named("a+b")).await.unwrap());
+    assert_eq!(server.requests_to("/a%2Bb").len(), 2);
+}
+
+#[tokio::test]
+async fn a_listing_follows_its_pages_and_not_a_circle() {
+    let server = Server::start();
+    server.serve_tables_with(|request| {
+        let (name, next) = match request.query("pageToken").as_deref() {
+            None => ("a", Some("x&y")),
+            Some("x&y") => ("b", request.header("x-last")),
+            Some(other) => panic!("{other}"),
+        };
+        Reply::ok(json!({"identifiers": [named(name)], "next-page-token": next}).to_string())
+    });
+    let listed = connect(&server, &[]).await.list_tables(&db()).await;
+    assert_eq!(listed.unwrap(), [named("a"), named("b")]);
+    let circling = connect(&server, &[("header.x-last", "x&y")]).await;
+    let error = circling.list_tables(&db()).await.unwrap_err();
+    assert!(error.to_string().contains("circle"), "{error}");
+}
+
+#[tokio::test]
+async fn an_auth_manager_takes_the_place_of_the_session() {
+    let server = vending();
+    let manager = OAuth2Manager::new(format!("{}/v1/oauth/tokens", server.url()));
+    let builder = RestCatalogBuilder::default().with_auth_manager(manager);
+    let catalog = connect_with(builder, &server, &[("rest.auth.type", "mine")]).await;
+    let created = catalog.create_table(&db(), creation("t", &[])).await;
+    assert_eq!(created.unwrap().identifier(), &named("t"));
+    assert_eq!(server.requests_to("/config").len(), 1);
+}
+
+#[tokio::test]
+async fn the_catalogs_own_calls_follow_the_http_settings() {
+    let server = vending();
+    let handle = Storage::from_properties([("http.ca-file", "/no/such/file")]).unwrap();
+    let builder = RestCatalogBuilder::default().with_storage(handle);
+    let catalog = connect_with(builder, &server, &[]).await;
+    let error = catalog.load_table(&named("t")).await.unwrap_err();
+    assert!(error.to_string().contains("http.ca-file"), "{error}");
 }

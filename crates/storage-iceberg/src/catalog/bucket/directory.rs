@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use storage_commit::{Clash, State};
 use uuid::Uuid;
 
-use super::refusal::Refusal;
+use super::rejection::Rejection;
 
 type Properties = BTreeMap<String, String>;
 
@@ -77,8 +77,8 @@ pub(super) enum Change {
 }
 
 impl Directory {
-    pub(super) fn namespace(&self, name: &NamespaceIdent) -> Result<&Contents, Refusal> {
-        let missing = || Refusal::NoNamespace(name.clone());
+    pub(super) fn namespace(&self, name: &NamespaceIdent) -> Result<&Contents, Rejection> {
+        let missing = || Rejection::NoNamespace(name.clone());
         self.namespaces.get(name).ok_or_else(missing)
     }
 
@@ -100,10 +100,10 @@ impl Directory {
         }
     }
 
-    pub(super) fn table(&self, table: &TableIdent) -> Result<&TableEntry, Refusal> {
+    pub(super) fn table(&self, table: &TableIdent) -> Result<&TableEntry, Rejection> {
         let contents = self.namespaces.get(&table.namespace);
         let entry = contents.and_then(|contents| contents.tables.get(&table.name));
-        entry.ok_or_else(|| Refusal::NoTable(table.clone()))
+        entry.ok_or_else(|| Rejection::NoTable(table.clone()))
     }
 
     pub(super) fn tables(&self) -> impl Iterator<Item = (TableIdent, &TableEntry)> {
@@ -114,16 +114,16 @@ impl Directory {
     }
 
     /// Whether a table could be given this name.
-    pub(super) fn check_vacant(&self, table: &TableIdent) -> Result<(), Refusal> {
+    pub(super) fn check_vacant(&self, table: &TableIdent) -> Result<(), Rejection> {
         let contents = self.namespace(&table.namespace)?;
         match contents.tables.contains_key(&table.name) {
-            true => Err(Refusal::TableExists(table.clone())),
+            true => Err(Rejection::TableExists(table.clone())),
             false => Ok(()),
         }
     }
 
     /// Makes `change`, or else leaves everything as it was.
-    pub(super) fn make(&mut self, change: &Change) -> Result<(), Refusal> {
+    pub(super) fn make(&mut self, change: &Change) -> Result<(), Rejection> {
         match change {
             Change::CreateNamespace {
                 namespace,
@@ -134,7 +134,7 @@ impl Directory {
                     self.namespace(&parent)?;
                 }
                 if self.namespaces.contains_key(&name) {
-                    return Err(Refusal::NamespaceExists(name));
+                    return Err(Rejection::NamespaceExists(name));
                 }
                 let contents = Contents {
                     properties: Arc::new(properties.clone()),
@@ -154,7 +154,7 @@ impl Directory {
                 if !self.namespace(&name)?.tables.is_empty()
                     || self.children(Some(&name)).next().is_some()
                 {
-                    return Err(Refusal::NotEmpty(name));
+                    return Err(Rejection::NotEmpty(name));
                 }
                 self.namespaces.remove_mut(&name);
             }
@@ -168,10 +168,10 @@ impl Directory {
                 let table = table.ident()?;
                 let current = self.table(&table)?;
                 if current.uuid != entry.uuid {
-                    return Err(Refusal::Replaced(table));
+                    return Err(Rejection::Replaced(table));
                 }
                 if current.metadata != *from {
-                    return Err(Refusal::Overtaken(table));
+                    return Err(Rejection::Overtaken(table));
                 }
                 self.put(table, entry.clone())?;
             }
@@ -192,18 +192,18 @@ impl Directory {
         Ok(())
     }
 
-    fn namespace_mut(&mut self, name: &NamespaceIdent) -> Result<&mut Contents, Refusal> {
-        let missing = || Refusal::NoNamespace(name.clone());
+    fn namespace_mut(&mut self, name: &NamespaceIdent) -> Result<&mut Contents, Rejection> {
+        let missing = || Rejection::NoNamespace(name.clone());
         self.namespaces.get_mut(name).ok_or_else(missing)
     }
 
-    fn put(&mut self, table: TableIdent, entry: TableEntry) -> Result<(), Refusal> {
+    fn put(&mut self, table: TableIdent, entry: TableEntry) -> Result<(), Rejection> {
         let contents = self.namespace_mut(&table.namespace)?;
         contents.tables.insert_mut(table.name, entry);
         Ok(())
     }
 
-    fn remove(&mut self, table: &TableIdent) -> Result<(), Refusal> {
+    fn remove(&mut self, table: &TableIdent) -> Result<(), Rejection> {
         let contents = self.namespace_mut(&table.namespace)?;
         contents.tables.remove_mut(&table.name);
         Ok(())
@@ -215,7 +215,7 @@ impl State for Directory {
     type Change = Change;
 
     fn apply(&mut self, change: &Change) -> Result<(), Clash> {
-        self.make(change).map_err(|refusal| refusal.clash())
+        self.make(change).map_err(|rejection| rejection.clash())
     }
 
     fn weight(&self) -> u64 {
@@ -261,12 +261,12 @@ impl From<&TableIdent> for TableName {
 }
 
 impl TableName {
-    fn ident(&self) -> Result<TableIdent, Refusal> {
+    fn ident(&self) -> Result<TableIdent, Rejection> {
         let namespace = namespace_named(&self.namespace)?;
         Ok(TableIdent::new(namespace, self.name.clone()))
     }
 }
 
-fn namespace_named(levels: &[String]) -> Result<NamespaceIdent, Refusal> {
-    NamespaceIdent::from_vec(levels.to_vec()).map_err(|_| Refusal::Nameless)
+fn namespace_named(levels: &[String]) -> Result<NamespaceIdent, Rejection> {
+    NamespaceIdent::from_vec(levels.to_vec()).map_err(|_| Rejection::Nameless)
 }

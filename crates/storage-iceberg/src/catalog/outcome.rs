@@ -9,8 +9,8 @@ use storage_io::{Effect, causes};
 /// Whether `failure`, which `Transaction::commit` gave, proves that the commit was not applied and
 /// never will be. Only then may its files be deleted.
 ///
-/// With any catalog, a conflict or a missing table is proof. A
-/// [`BucketCatalog`](crate::BucketCatalog) proves its other refusals too.
+/// With any catalog, a conflict or a missing table is proof. This crate's own catalogs
+/// prove their other refusals too.
 pub fn was_refused(failure: &Error) -> bool {
     use ErrorKind::{CatalogCommitConflicts, TableNotFound};
     matches!(failure.kind(), CatalogCommitConflicts | TableNotFound)

@@ -13,8 +13,8 @@ use iceberg::{
     TableCreation, TableIdent,
 };
 
-use crate::outcome::refused_or_unknown;
-use crate::tables::{Options, Tables};
+use crate::catalog::outcome::refused_or_unknown;
+use crate::catalog::tables::{Options, Tables};
 
 /// Opens the catalog of the builder `B` as a [`RedactedCatalog`]. It needs no storage factory.
 #[derive(Default)]

@@ -9,9 +9,9 @@ use storage_io::{Effect, Location, classify};
 use uuid::Uuid;
 
 use super::directory::{Change, TableEntry};
-use super::refusal::Refusal;
+use super::rejection::Rejection;
 use super::{BucketCatalog, names};
-use crate::error::{is_not_found, to_iceberg};
+use crate::error::{is_not_found, not_applied, to_iceberg};
 
 /// The property of a namespace that names the folder for its new tables.
 const NAMESPACE_LOCATION: &str = "location";
@@ -30,13 +30,13 @@ impl BucketCatalog {
     /// A purge can delete the file just after the catalog has named it, so the catalog is asked
     /// again if it is gone.
     async fn current(&self, name: &TableIdent) -> Result<(TableEntry, TableMetadata)> {
-        let mut entry = self.ledger.latest().await?.table(name)?.clone();
+        let mut entry = self.log.latest().await?.table(name)?.clone();
         loop {
             let gone = match TableMetadata::read_from(&self.file_io, &entry.metadata).await {
                 Err(error) if is_not_found(&error) => error,
                 read => return Ok((entry, read?)),
             };
-            let now = self.ledger.latest().await?.table(name)?.clone();
+            let now = self.log.latest().await?.table(name)?.clone();
             if now.metadata == entry.metadata {
                 return Err(gone);
             }
@@ -49,7 +49,7 @@ impl BucketCatalog {
         name: &TableIdent,
         mut creation: TableCreation,
     ) -> Result<Table> {
-        let directory = self.ledger.latest().await?;
+        let directory = self.log.latest().await?;
         directory.check_vacant(name)?;
         let uuid = Uuid::new_v4();
         if creation.location.is_none() {
@@ -72,13 +72,13 @@ impl BucketCatalog {
     }
 
     pub(super) async fn register(&self, name: &TableIdent, location: &str) -> Result<Table> {
-        self.ledger.latest().await?.check_vacant(name)?;
+        self.log.latest().await?.check_vacant(name)?;
         let table = self.read(name, location).await?;
         let change = Change::AddTable {
             table: name.into(),
             entry: entry(table.metadata(), location, BTreeSet::new())?,
         };
-        self.ledger.commit(change).await?;
+        self.log.commit(change).await?;
         Ok(table)
     }
 
@@ -90,11 +90,11 @@ impl BucketCatalog {
         let (current, metadata) = self.current(&name).await?;
         // Not every action of iceberg-rust's requires the UUID.
         if loaded.is_some_and(|uuid| uuid != current.uuid) {
-            return Err(Refusal::Replaced(name).into());
+            return Err(Rejection::Replaced(name).into());
         }
         for requirement in commit.take_requirements() {
             if matches!(requirement, TableRequirement::UuidMatch { uuid } if uuid != current.uuid) {
-                return Err(Refusal::Replaced(name).into());
+                return Err(Rejection::Replaced(name).into());
             }
             requirement.check(Some(&metadata))?;
         }
@@ -124,11 +124,8 @@ impl BucketCatalog {
         let table = self.table(name, metadata, &location.to_string())?;
         let written = table.metadata().write_to(&self.file_io, location).await;
         // Whatever became of the file, the catalog is unchanged.
-        written.map_err(|error| match storage_io::Error::find_in(&error) {
-            Some(cause) => to_iceberg(cause.not_applied()),
-            None => error,
-        })?;
-        let Err(failure) = self.ledger.commit(change).await else {
+        written.map_err(not_applied)?;
+        let Err(failure) = self.log.commit(change).await else {
             return Ok(table);
         };
         if classify(&failure).is_none_or(|found| found.effect() == Effect::NotApplied)

@@ -2,23 +2,54 @@
 
 use std::collections::HashMap;
 
-use iceberg::TableIdent;
+use iceberg::Result;
+use iceberg::spec::TableMetadata;
+use iceberg_catalog_rest::StorageCredential;
+use serde::Deserialize;
 use storage_io::{Key, Properties, Role, Storage, keys};
 
-use super::load::Reply;
-use super::path::table_path;
-use crate::precedence::overruled_by;
+use super::client::parse;
+use crate::file_io::overruled_by;
+
+/// The server's reply with a table.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Reply {
+    pub(super) metadata: TableMetadata,
+    pub(super) metadata_location: Option<String>,
+    config: Option<HashMap<String, String>>,
+    storage_credentials: Option<Vec<StorageCredential>>,
+    remote_signing_config: Option<serde_json::Value>,
+}
+
+impl Reply {
+    /// serde's message is shown only for the metadata, which has no credential to quote.
+    pub(super) fn parse(body: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct MetadataAlone {
+            #[serde(rename = "metadata")]
+            _metadata: Option<TableMetadata>,
+        }
+        let is_object = body.trim_ascii_start().starts_with(b"{");
+        parse(body).map_err(
+            |error| match serde_json::from_slice::<MetadataAlone>(body) {
+                Err(cause) if is_object => error.with_source(cause),
+                _ => error,
+            },
+        )
+    }
+}
 
 /// The `catalog`'s properties, the table's `config` over them, and what the user has `given` over
 /// both; with a vended scope for each of the table's `storage-credentials`.
 pub(super) fn properties(
     catalog: HashMap<String, String>,
     given: &HashMap<String, String>,
-    table: &TableIdent,
+    path: &str,
     reply: &Reply,
     storage: &Storage,
 ) -> HashMap<String, String> {
-    let (path, uri) = (table_path(&catalog, table), catalog.get("uri").cloned());
+    let uri = catalog.get("uri").cloned();
     let mut all = catalog;
     all.extend(reply.config.clone().into_iter().flatten());
     let named: Properties = all.iter().chain(given).collect();

@@ -30,7 +30,7 @@ impl BucketCatalog {
     /// The drop comes first, so that no commit can add to the table while its files are gathered.
     pub(super) async fn purge(&self, name: &TableIdent) -> Result<()> {
         let change = Change::DropTable { table: name.into() };
-        let (before, outcome) = self.ledger.commit_on(change).await;
+        let (before, outcome) = self.log.commit_on(change).await;
         let outcome = match outcome {
             Ok(()) => self.delete_files(name, before.table(name)?).await,
             Err(error) if pending_commit(&error).is_some() => Err(error),
@@ -76,7 +76,7 @@ impl BucketCatalog {
     async fn remove_keys_in_use(&self, keys: &mut HashSet<String>) -> Result<()> {
         let (mut read, mut gone) = (HashSet::new(), HashMap::new());
         for pass in 0.. {
-            let directory = self.ledger.latest().await?;
+            let directory = self.log.latest().await?;
             let tables = directory
                 .tables()
                 .map(|(name, t)| (name, t.metadata.clone()));

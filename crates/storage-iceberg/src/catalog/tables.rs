@@ -9,8 +9,8 @@ use iceberg::spec::TableMetadataRef;
 use iceberg::table::Table;
 use iceberg::{Result, Runtime, TableIdent};
 
-use crate::file_io::{FileIoFactory, file_io, veiled_file_io};
-use crate::in_use::TablesInUse;
+use crate::catalog::in_use::TablesInUse;
+use crate::file_io::{FileIoFactory, file_io, redacted_file_io};
 
 /// What a catalog's builder has been given.
 #[derive(Debug, Default)]
@@ -49,7 +49,7 @@ impl Tables {
 
     pub(crate) fn file_io(&self, properties: HashMap<String, String>) -> Result<FileIO> {
         Ok(match &self.factory {
-            Some(factory) => veiled_file_io(factory.clone(), properties),
+            Some(factory) => redacted_file_io(factory.clone(), properties),
             None => file_io(&self.handles.handle(properties.into_iter().collect())?),
         })
     }

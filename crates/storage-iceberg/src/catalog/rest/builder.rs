@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
 
 use iceberg::encryption::kms::KmsClientFactory;
 use iceberg::io::StorageFactory;
@@ -12,25 +11,21 @@ use iceberg::{CatalogBuilder, Result, Runtime};
 use iceberg_catalog_rest::AuthManager;
 use lru::LruCache;
 use parking_lot::Mutex;
-use reqwest::Client;
 use storage_io::Storage;
 
 use super::RestCatalog;
-use super::auth::SharedAuth;
-use super::load::Loader;
-use crate::tables::{Options, Tables};
+use super::client::uses_oauth;
+use crate::catalog::tables::{Options, Tables};
+use crate::error::invalid;
 
 /// How many tables' access is remembered. A commit to any other costs a load first.
 const REMEMBERED_TABLES: NonZeroUsize = NonZeroUsize::new(256).unwrap();
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const STALL_TIMEOUT: Duration = Duration::from_secs(180);
 
-/// Opens a [`RestCatalog`]. It takes the stock builder's properties, and needs no storage factory.
+/// Opens a [`RestCatalog`]. It takes the properties of iceberg-rust's builder, and needs no storage factory.
 #[derive(Default)]
 #[must_use]
 pub struct RestCatalogBuilder {
     options: Options,
-    client: Option<Client>,
     auth_manager: Option<Arc<dyn AuthManager>>,
 }
 
@@ -42,12 +37,6 @@ impl RestCatalogBuilder {
         self
     }
 
-    /// Sends the catalog's own calls through `client`. Renewal and signing use the handle's.
-    pub fn with_client(mut self, client: Client) -> Self {
-        self.client = Some(client);
-        self
-    }
-
     /// Authenticates the catalog's own calls with `manager`. Renewal and signing use the
     /// properties `token`, `credential` and `header.*` alone.
     pub fn with_auth_manager(mut self, manager: impl AuthManager + 'static) -> Self {
@@ -55,34 +44,19 @@ impl RestCatalogBuilder {
         self
     }
 
-    async fn open(self, name: String, mut given: HashMap<String, String>) -> Result<RestCatalog> {
-        if let Some(uri) = given.get_mut("uri") {
-            *uri = uri.trim().trim_end_matches('/').to_owned();
+    async fn open(self, mut given: HashMap<String, String>) -> Result<RestCatalog> {
+        let uri = given.get_mut("uri").filter(|uri| !uri.trim().is_empty());
+        let uri = uri.ok_or_else(|| invalid("set the property `uri` to the catalog's URL"))?;
+        *uri = uri.trim().trim_end_matches('/').to_owned();
+        if self.auth_manager.is_none() {
+            uses_oauth(&given.iter().collect())?;
         }
-        let client = match self.client {
-            Some(client) => client,
-            None => Client::builder()
-                .connect_timeout(CONNECT_TIMEOUT)
-                .read_timeout(STALL_TIMEOUT)
-                .build()?,
-        };
-        let auth = SharedAuth::new(self.auth_manager, &given)?;
-        let mut stock = iceberg_catalog_rest::RestCatalogBuilder::default();
-        if let Some(kms) = &self.options.kms {
-            stock = stock.with_kms_client_factory(kms.clone());
-        }
-        let tables = Tables::new(self.options, &given).await?;
-        let stock = stock
-            .with_client(client.clone())
-            .with_auth_manager(auth.clone())
-            .with_storage_factory(Arc::new(tables.handles.clone()))
-            .with_runtime(tables.runtime.clone());
         Ok(RestCatalog {
-            stock: stock.load(name, given.clone()).await?,
-            loader: Loader { client, auth },
-            tables,
-            given,
-            recent: Mutex::new(LruCache::new(REMEMBERED_TABLES)),
+            tables: Arc::new(Tables::new(self.options, &given).await?),
+            client: Arc::default(),
+            auth_manager: self.auth_manager,
+            given: Arc::new(given),
+            recent: Arc::new(Mutex::new(LruCache::new(REMEMBERED_TABLES))),
         })
     }
 }
@@ -109,15 +83,15 @@ impl CatalogBuilder for RestCatalogBuilder {
 
     fn load(
         self,
-        name: impl Into<String>,
+        _name: impl Into<String>,
         properties: HashMap<String, String>,
     ) -> impl Future<Output = Result<RestCatalog>> + Send {
-        self.open(name.into(), properties)
+        self.open(properties)
     }
 }
 
 impl fmt::Debug for RestCatalogBuilder {
-    /// A client's default headers may hold a secret.
+    /// An auth manager may hold a secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RestCatalogBuilder")
             .field("options", &self.options)

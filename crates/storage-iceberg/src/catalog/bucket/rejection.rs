@@ -3,7 +3,7 @@
 use iceberg::{ErrorKind, NamespaceIdent, TableIdent};
 use storage_commit::{Clash, ClashKind};
 
-pub(super) enum Refusal {
+pub(super) enum Rejection {
     Nameless,
     NoNamespace(NamespaceIdent),
     NamespaceExists(NamespaceIdent),
@@ -16,7 +16,7 @@ pub(super) enum Refusal {
     Overtaken(TableIdent),
 }
 
-impl Refusal {
+impl Rejection {
     pub(super) fn clash(&self) -> Clash {
         use ClashKind::{Changed, Exists, Gone};
         let (kind, subject, why): (_, &dyn ToString, _) = match self {
@@ -33,17 +33,17 @@ impl Refusal {
     }
 }
 
-impl From<Refusal> for iceberg::Error {
-    fn from(refusal: Refusal) -> Self {
-        let message = refusal.clash().to_string();
-        let kind = match refusal {
-            Refusal::Nameless => ErrorKind::DataInvalid,
-            Refusal::NoNamespace(_) => ErrorKind::NamespaceNotFound,
-            Refusal::NamespaceExists(_) => ErrorKind::NamespaceAlreadyExists,
-            Refusal::NotEmpty(_) => ErrorKind::PreconditionFailed,
-            Refusal::NoTable(_) | Refusal::Replaced(_) => ErrorKind::TableNotFound,
-            Refusal::TableExists(_) => ErrorKind::TableAlreadyExists,
-            Refusal::Overtaken(_) => ErrorKind::CatalogCommitConflicts,
+impl From<Rejection> for iceberg::Error {
+    fn from(rejection: Rejection) -> Self {
+        let message = rejection.clash().to_string();
+        let kind = match rejection {
+            Rejection::Nameless => ErrorKind::DataInvalid,
+            Rejection::NoNamespace(_) => ErrorKind::NamespaceNotFound,
+            Rejection::NamespaceExists(_) => ErrorKind::NamespaceAlreadyExists,
+            Rejection::NotEmpty(_) => ErrorKind::PreconditionFailed,
+            Rejection::NoTable(_) | Rejection::Replaced(_) => ErrorKind::TableNotFound,
+            Rejection::TableExists(_) => ErrorKind::TableAlreadyExists,
+            Rejection::Overtaken(_) => ErrorKind::CatalogCommitConflicts,
         };
         Self::new(kind, message).with_retryable(kind == ErrorKind::CatalogCommitConflicts)
     }

@@ -24,11 +24,11 @@ pub fn pending_commit<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Pen
     Some(&unknown.pending)
 }
 
-pub(super) struct Ledger {
+pub(super) struct CatalogLog {
     pub(super) engine: Engine<Log<Directory>>,
 }
 
-impl Ledger {
+impl CatalogLog {
     pub(super) async fn open(storage: &Storage, folder: &Location) -> storage_io::Result<Self> {
         // The count is meant for conflicts on one table. Here it would let commits to different
         // tables fail each other.
@@ -65,7 +65,7 @@ impl Ledger {
 fn explain(failure: CommitError, change: &Change, planned_on: &Directory) -> Error {
     match failure {
         CommitError::Conflict(conflict) => match planned_on.clone().make(change) {
-            Err(refusal) => refusal.into(),
+            Err(rejection) => rejection.into(),
             Ok(()) => Error::new(ErrorKind::Unexpected, "").with_source(conflict),
         },
         // Throttling also uses up retries, and is no race.

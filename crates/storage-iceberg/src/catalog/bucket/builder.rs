@@ -8,10 +8,10 @@ use iceberg::io::StorageFactory;
 use iceberg::{CatalogBuilder, Result, Runtime};
 use storage_io::{Location, Properties, Storage};
 
-use super::ledger::Ledger;
+use super::log::CatalogLog;
 use super::{BucketCatalog, CATALOG_FOLDER};
+use crate::catalog::tables::{Options, Tables};
 use crate::error::{invalid, to_iceberg};
-use crate::tables::{Options, Tables};
 
 /// Opens a [`BucketCatalog`] in the folder that the property `warehouse` names. All other
 /// properties configure the storage.
@@ -33,9 +33,9 @@ impl BucketCatalogBuilder {
     ) -> Result<BucketCatalog> {
         let tables = Tables::new(self.0, &properties).await?;
         let storage = tables.handles.handle(properties.iter().collect())?;
-        let ledger = Ledger::open(&storage, &warehouse.join(CATALOG_FOLDER)).await;
+        let log = CatalogLog::open(&storage, &warehouse.join(CATALOG_FOLDER)).await;
         Ok(BucketCatalog {
-            ledger: ledger.map_err(to_iceberg)?,
+            log: log.map_err(to_iceberg)?,
             file_io: tables.file_io(properties)?,
             tables,
             warehouse,

@@ -2,11 +2,11 @@
 
 mod builder;
 mod directory;
-mod ledger;
+mod log;
 mod metadata;
 mod names;
 mod purge;
-mod refusal;
+mod rejection;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -17,14 +17,14 @@ use directory::Change;
 use iceberg::io::FileIO;
 use iceberg::table::Table;
 use iceberg::{Catalog, Namespace, NamespaceIdent, Result, TableCommit, TableCreation, TableIdent};
-use ledger::Ledger;
-pub use ledger::pending_commit;
+use log::CatalogLog;
+pub use log::pending_commit;
 use storage_commit::{CommitStatus, PendingCommit};
 use storage_io::{IntoLocation, Location, Storage};
 
+use crate::catalog::outcome::refused;
+use crate::catalog::tables::Tables;
 use crate::error::to_iceberg;
-use crate::outcome::refused;
-use crate::tables::Tables;
 
 /// Where in the warehouse the log is.
 const CATALOG_FOLDER: &str = "_catalog/";
@@ -38,7 +38,7 @@ const CATALOG_FOLDER: &str = "_catalog/";
 /// Open it once in a process and share it: commits that wait together then share one write.
 pub struct BucketCatalog {
     warehouse: Location,
-    ledger: Ledger,
+    log: CatalogLog,
     file_io: FileIO,
     tables: Tables,
 }
@@ -54,13 +54,13 @@ impl BucketCatalog {
     /// Decides what became of a commit whose outcome was unknown, from any process. One that has
     /// not landed by then never will.
     pub async fn settle(&self, pending: &PendingCommit) -> Result<CommitStatus> {
-        self.ledger.engine.settle(pending).await.map_err(to_iceberg)
+        self.log.engine.settle(pending).await.map_err(to_iceberg)
     }
 
     /// Deletes the catalog's log but for its last `versions`, or at least the latest. Tables and
     /// their history are not touched. It is safe beside any other use of the catalog.
     pub async fn trim_log(&self, versions: u64) -> Result<()> {
-        let engine = &self.ledger.engine;
+        let engine = &self.log.engine;
         let latest = engine.latest().await.map_err(to_iceberg)?.version();
         let oldest_kept = latest.saturating_sub(versions.saturating_sub(1));
         engine.log().expire(oldest_kept).await.map_err(to_iceberg)?;
@@ -70,7 +70,7 @@ impl BucketCatalog {
     /// Waits for a checkpoint that is being written in the background. Exiting without this loses
     /// no commit.
     pub async fn flush(&self) {
-        self.ledger.engine.log().flush().await;
+        self.log.engine.log().flush().await;
     }
 }
 
@@ -80,7 +80,7 @@ impl Catalog for BucketCatalog {
         &self,
         parent: Option<&NamespaceIdent>,
     ) -> Result<Vec<NamespaceIdent>> {
-        let directory = self.ledger.latest().await?;
+        let directory = self.log.latest().await?;
         if let Some(parent) = parent {
             directory.namespace(parent)?;
         }
@@ -97,19 +97,19 @@ impl Catalog for BucketCatalog {
             namespace: namespace.to_vec(),
             properties: names::checked_properties(&properties)?,
         };
-        self.ledger.commit(change).await?;
+        self.log.commit(change).await?;
         Ok(Namespace::with_properties(namespace.clone(), properties))
     }
 
     async fn get_namespace(&self, namespace: &NamespaceIdent) -> Result<Namespace> {
-        let directory = self.ledger.latest().await?;
+        let directory = self.log.latest().await?;
         let properties = directory.namespace(namespace)?.properties.iter();
         let properties = properties.map(|(k, v)| (k.clone(), v.clone())).collect();
         Ok(Namespace::with_properties(namespace.clone(), properties))
     }
 
     async fn namespace_exists(&self, namespace: &NamespaceIdent) -> Result<bool> {
-        Ok(self.ledger.latest().await?.namespace(namespace).is_ok())
+        Ok(self.log.latest().await?.namespace(namespace).is_ok())
     }
 
     async fn update_namespace(
@@ -121,17 +121,17 @@ impl Catalog for BucketCatalog {
             namespace: namespace.to_vec(),
             properties: names::checked_properties(&properties)?,
         };
-        self.ledger.commit(change).await
+        self.log.commit(change).await
     }
 
     async fn drop_namespace(&self, namespace: &NamespaceIdent) -> Result<()> {
         let namespace = namespace.to_vec();
         let change = Change::DropNamespace { namespace };
-        self.ledger.commit(change).await
+        self.log.commit(change).await
     }
 
     async fn list_tables(&self, namespace: &NamespaceIdent) -> Result<Vec<TableIdent>> {
-        let directory = self.ledger.latest().await?;
+        let directory = self.log.latest().await?;
         let names = directory.namespace(namespace)?.tables.keys();
         let qualified = |name: &String| TableIdent::new(namespace.clone(), name.clone());
         Ok(names.map(qualified).collect())
@@ -154,7 +154,7 @@ impl Catalog for BucketCatalog {
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {
         let table = table.into();
         let change = Change::DropTable { table };
-        self.ledger.commit(change).await
+        self.log.commit(change).await
     }
 
     async fn purge_table(&self, table: &TableIdent) -> Result<()> {
@@ -162,14 +162,14 @@ impl Catalog for BucketCatalog {
     }
 
     async fn table_exists(&self, table: &TableIdent) -> Result<bool> {
-        Ok(self.ledger.latest().await?.table(table).is_ok())
+        Ok(self.log.latest().await?.table(table).is_ok())
     }
 
     async fn rename_table(&self, table: &TableIdent, to: &TableIdent) -> Result<()> {
         names::check_table(to)?;
         let (table, to) = (table.into(), to.into());
         let change = Change::RenameTable { table, to };
-        self.ledger.commit(change).await
+        self.log.commit(change).await
     }
 
     async fn register_table(&self, table: &TableIdent, metadata_location: String) -> Result<Table> {
