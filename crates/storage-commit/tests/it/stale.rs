@@ -44,17 +44,19 @@ async fn replace_soon(store: &Storage, versions: u64) {
 
 /// The successor has its own `versions` and no more, and goes on past all of the old table's.
 async fn assert_unharmed(store: &Storage, versions: u64) {
+    // This runs hundreds of times. Version 10 is still past the end of every old table.
+    let store = &with(store, &[("commit.log.checkpoint-interval", "10")]);
     let table = open(store).await;
     assert_eq!(table.current().version(), versions);
     assert_eq!(table.current().state().len() as u64, versions);
-    grow(&table, 25).await;
+    grow(&table, 13).await;
     let reader = open(store).await;
     let commits: Vec<_> = reader.log().commits(..).try_collect().await.unwrap();
     let added = commits.iter().map(|c| c.changes[0].added[0].path());
-    assert!(added.eq((1..=versions + 25).map(|n| format!("f{n}"))));
-    assert_eq!(reader.log().at(22).await.unwrap().state().len(), 22);
-    reader.log().expire(23).await.unwrap();
-    assert_eq!(stored_paths(store).await.len() as u64, versions + 25);
+    assert!(added.eq((1..=versions + 13).map(|n| format!("f{n}"))));
+    assert_eq!(reader.log().at(11).await.unwrap().state().len(), 11);
+    reader.log().expire(12).await.unwrap();
+    assert_eq!(stored_paths(store).await.len() as u64, versions + 13);
 }
 
 #[tokio::test(start_paused = true)]

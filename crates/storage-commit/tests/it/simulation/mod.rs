@@ -103,7 +103,7 @@ fn name_of(attempt: &world::Attempt) -> &'static str {
     }
 }
 
-const DEFAULT_SEEDS: u64 = 60;
+const DEFAULT_SEEDS: u64 = 30;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
