@@ -77,7 +77,7 @@ impl Backend for Sqlite {
     async fn read(&self, at: &Location, request: &ReadRequest) -> Result<ReadReply> {
         let request = request.clone();
         let reply = self.0.run(at, Access::Read, move |table, key| {
-            let (id, metadata) = table.find(key)?.ok_or_else(not_found)?;
+            let (id, metadata) = table.find(key)?.ok_or(ErrorKind::NotFound)?;
             let range = request.resolve(&metadata)?;
             let data = table.bytes(id, &range)?;
             Ok(ReadReply::from_bytes(metadata, range.start, data))
@@ -87,7 +87,7 @@ impl Backend for Sqlite {
 
     async fn stat(&self, at: &Location) -> Result<Metadata> {
         let found = self.0.run(at, Access::Read, |table, key| table.find(key));
-        Ok(found.await?.ok_or_else(not_found)?.1)
+        Ok(found.await?.ok_or(ErrorKind::NotFound)?.1)
     }
 
     async fn write(
@@ -113,15 +113,11 @@ impl Backend for Sqlite {
     }
 
     async fn delete(&self, at: &Location, if_version: Option<&Version>) -> Result<()> {
-        let condition = if_version.map_or(Condition::None, |v| Condition::IfVersion(v.clone()));
+        let condition = Condition::from(if_version);
         let deleted = self.0.run(at, Access::Change, move |table, key| {
             table.check(key, &condition)?;
             table.remove(key)
         });
         deleted.await
     }
-}
-
-fn not_found() -> Error {
-    Error::new(ErrorKind::NotFound, "")
 }

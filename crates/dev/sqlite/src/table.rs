@@ -5,8 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::{Connection, MAIN_DB, OptionalExtension, Row, params};
 use storage_core::{
-    Attributes, Condition, Error, ErrorKind, ListEntry, ListPage, ListRequest, Metadata, Result,
-    Version,
+    Attributes, Condition, Error, ErrorKind, ListPage, ListRequest, Metadata, Result, Version,
 };
 
 use crate::database::failed;
@@ -24,7 +23,6 @@ pub(crate) const SCHEMA: &str = "
     )";
 const SELECT: &str =
     "SELECT id, length(data), modified_ms, key, attributes FROM storage_objects_v1";
-const PAGE_ROWS: usize = 1000;
 
 pub(crate) struct Table<'a> {
     pub(crate) sql: &'a Connection,
@@ -73,34 +71,15 @@ impl Table<'_> {
         self.sql.execute(query, [key]).map(drop).map_err(failed)
     }
 
-    /// The token is the least key that the next page may hold.
     pub(crate) fn page(&self, prefix: &str, request: &ListRequest) -> Result<ListPage> {
-        let after = request.start_after.as_deref();
-        let after = after.and_then(|key| key.strip_prefix(self.root));
-        let first = after.map_or(String::new(), |key| format!("{key}\0"));
-        let mut from = request.token.clone().unwrap_or(first.max(prefix.into()));
         let query = format!("{SELECT} WHERE key >= ? ORDER BY key LIMIT 1");
         let mut seek = self.sql.prepare(&query).map_err(failed)?;
-        let mut entries = Vec::new();
-        while entries.len() < PAGE_ROWS {
-            let row = seek.query_row([&from], |row| {
-                Ok((row.get::<_, String>(3)?, metadata(row)?))
-            });
-            let row = row.optional().map_err(failed)?;
-            let Some((key, metadata)) = row.filter(|(key, _)| key.starts_with(prefix)) else {
-                return Ok(ListPage::new(entries, None));
-            };
-            if let Some(slash) = key[prefix.len()..].find('/').filter(|_| !request.recursive) {
-                let folder = &key[..prefix.len() + slash];
-                entries.push(ListEntry::Prefix(format!("{}{folder}/", self.root)));
-                // `0` follows `/`, so this is past all that the folder holds.
-                from = format!("{folder}0");
-            } else {
-                entries.push(ListEntry::Object(format!("{}{key}", self.root), metadata));
-                from = format!("{key}\0");
-            }
-        }
-        Ok(ListPage::new(entries, Some(from)))
+        let whole = |key: &str| format!("{}{key}", self.root);
+        let read = |row: &Row| Ok((whole(&row.get::<_, String>(3)?), metadata(row)?));
+        ListPage::from_sorted(&whole(prefix), request, |from| {
+            let found = seek.query_row([&from[self.root.len()..]], read);
+            found.optional().map_err(failed)
+        })
     }
 }
 

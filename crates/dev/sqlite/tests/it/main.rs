@@ -1,5 +1,7 @@
 //! The SQLite backend, through the handle.
 
+mod vended;
+
 use std::process::{Command, Stdio};
 use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
