@@ -127,11 +127,11 @@ impl<C: Cloud> Client<C> {
 
     async fn attempt(&self, request: &Request, proof: &Proof<'_, C>) -> Answer {
         let mut answer = self.send_once(request, proof).await?;
-        let mut next = request.plainer(&answer);
-        while let Some(plainer) = next {
+        let mut next = request.fallback(&answer);
+        while let Some(fallback) = next {
             drop(answer);
-            answer = self.send_once(&plainer, proof).await?;
-            next = plainer.plainer(&answer);
+            answer = self.send_once(&fallback, proof).await?;
+            next = fallback.fallback(&answer);
         }
         if let Err(refusal) = &answer
             && request.method == Method::HEAD

@@ -4,6 +4,7 @@
 //! Tools differ in punctuation and in what they put first, and agree on a few words. So a name is
 //! judged by the words that follow the one for the cloud.
 
+use serde_json::Value;
 use storage_core::Key;
 
 /// Before the cloud's word, these mean another service of that cloud.
@@ -36,10 +37,11 @@ const ENDPOINTS: &[&str] = &[
     "accounthost",
     "accounturl",
     "authority",
+    "clientendpoint",
+    "clientendpointurl",
     "emulator",
     "emulatorhost",
     "endpoint",
-    "clientendpointurl",
     "endpointuri",
     "endpointurl",
     "host",
@@ -110,6 +112,17 @@ impl ForeignKeys {
     /// For [`Factory::key_for`](storage_core::Factory::key_for).
     pub fn key_for(&self, name: &str, value: &str) -> Option<Key> {
         let value = value.to_ascii_lowercase();
+        // Python's tools nest settings, as in `client_kwargs={"endpoint_url": "..."}`.
+        if name.ends_with("kwargs")
+            && let Ok(Value::Object(fields)) = serde_json::from_str(&value.replace('\'', "\""))
+        {
+            return fields.iter().find_map(|(field, value)| {
+                self.key_for(
+                    &format!("{name}.{field}"),
+                    value.to_string().trim_matches('"'),
+                )
+            });
+        }
         let (words, is_for_one_store) = (self.words_of(name)?, store_in(name).is_some());
         let topic = words.concat();
         let says = |words: &[&str]| words.iter().any(|word| topic.contains(word));
@@ -118,7 +131,13 @@ impl ForeignKeys {
         if is_off || says(DETAILS) && !is_for_one_store {
             return None;
         }
-        let is_endpoint = |end: &&str| topic == *end || is_for_one_store && topic.ends_with(end);
+        // A name in camel case is one word, with any filler inside it.
+        let is_filler = |text: &str| text.is_empty() || FILLERS.contains(&text);
+        let is_endpoint = |word: &&str| {
+            let around = topic.split_once(word);
+            around.is_some_and(|(before, after)| is_filler(before) && is_filler(after))
+                || is_for_one_store && topic.ends_with(word)
+        };
         let is_sse = |word: &&str| word.starts_with("sse") || *word == "cse";
         let is_provider = topic.contains("credential") && topic.ends_with("provider");
         let is_any = |words: &[&str], text: &str| words.iter().any(|word| text.contains(word));
@@ -126,7 +145,7 @@ impl ForeignKeys {
             (!self.is_usual_address(&value)).then(|| self.endpoint.clone())
         } else if topic.contains("accesspoint") {
             Some(self.endpoint.clone())
-        } else if says(&["cryption", "kms"]) && !says(&["endpoint"]) || words.iter().any(is_sse) {
+        } else if says(&["crypt", "kms"]) && !says(&["endpoint"]) || words.iter().any(is_sse) {
             Some((self.encryption)(&topic))
         } else if says(ANONYMOUS) || is_any(&["anonymous", "unauthenticated"], &value) {
             Some(self.anonymous.clone())

@@ -4,7 +4,7 @@
 //! A backend describes its service by implementing [`Cloud`], and opens a [`Client`]. It then
 //! builds a [`Request`] for each call, and reads the [`Reply`]. The client picks the credential,
 //! signs, sends, and turns a refusal into a classified error. It makes one attempt, but for a
-//! resend after it has renewed a credential that the store refused, or in a plainer form when the
+//! resend after it has renewed a credential that the store refused, or in a simpler form when the
 //! reply to a read does not say enough.
 //!
 //! Applications do not use this crate directly. Its API names types of `http` 1 and `url` 2. What
@@ -16,8 +16,8 @@ mod client;
 mod cloud;
 mod credentials;
 mod customer_key;
+mod fallback;
 mod foreign;
-mod plainer;
 mod presign;
 mod reply;
 #[doc(hidden)]
@@ -26,7 +26,7 @@ mod request;
 pub mod s3_xml;
 mod signer;
 pub mod wire;
-mod xml;
+pub mod xml;
 
 pub use client::Client;
 pub use cloud::{Cloud, Settings, with_shared_keys};
@@ -34,6 +34,8 @@ pub use credentials::Source;
 pub use customer_key::CustomerKey;
 pub use foreign::ForeignKeys;
 pub use presign::Presigning;
-pub use reply::{AttributeHeaders, Batch, ErrorResponse, ErrorTable, ItemErrors, Reply};
+pub use reply::{
+    AttributeHeaders, Batch, ErrorResponse, ErrorTable, ItemErrors, Reply, declined_batch,
+};
 pub use request::Request;
 pub use xml::Element;

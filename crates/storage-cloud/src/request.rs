@@ -27,8 +27,6 @@ pub struct Request {
     pub(crate) accepted: Vec<u16>,
     pub(crate) is_unsigned: bool,
     pub(crate) accepts_gzip: bool,
-    /// Whether this is a GET in place of a HEAD.
-    pub(crate) is_probe: bool,
     fault: Option<Error>,
 }
 
@@ -48,7 +46,6 @@ impl Request {
             accepted: Vec::new(),
             is_unsigned: false,
             accepts_gzip: false,
-            is_probe: false,
             fault: None,
         }
     }
@@ -184,7 +181,7 @@ impl Request {
     /// The cheapest GET that tells what this HEAD would, and whose refusal has a body.
     pub(crate) fn as_probing_get(&self) -> Self {
         let mut probe = self.clone();
-        (probe.method, probe.is_probe) = (Method::GET, true);
+        probe.method = Method::GET;
         probe.range(ByteRange::Between { start: 0, end: 1 })
     }
 

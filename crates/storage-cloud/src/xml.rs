@@ -203,7 +203,7 @@ fn malformed(problem: impl fmt::Display) -> Error {
 
 /// Text for an element. Line ends and tabs are escaped too, as a parser would otherwise normalise
 /// them. Quotes are not: GCS is known to take a part's entity tag with plain ones.
-pub(crate) fn escape(text: &str) -> Cow<'_, str> {
+pub fn escape(text: &str) -> Cow<'_, str> {
     let is_special = |c| matches!(c, '<' | '>' | '&' | '\t' | '\n' | '\r');
     let ends_line = |c| matches!(c, '\u{85}' | '\u{2028}');
     if !text.contains(|c| is_special(c) || ends_line(c)) {
@@ -223,7 +223,7 @@ pub(crate) fn escape(text: &str) -> Cow<'_, str> {
 }
 
 /// Whether an XML 1.0 document can hold `text` at all.
-pub(crate) fn can_hold(text: &str) -> bool {
+pub fn can_hold(text: &str) -> bool {
     text.chars()
         .all(|c| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..))
 }

@@ -1,7 +1,7 @@
 //! Deleting one object, or many in a request.
 
 use http::Method;
-use storage_cloud::{Batch, wire};
+use storage_cloud::{Batch, declined_batch, wire};
 use storage_core::{Condition, Effect, Error, ErrorKind, Location, Result, Version};
 
 use crate::address::escape_key;
@@ -90,23 +90,12 @@ async fn send_batch(
         let reply = bucket.send(&batch.attach(request)).await?;
         reply.batch_outcomes(parts.len()).await
     };
-    let outcomes = sent.await.map_err(declined)?;
+    let outcomes = sent.await.map_err(declined_batch)?;
     // The token is judged for each part, and only the refusal of a whole request renews it.
     let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
     match errors.find(|error| error.status() == Some(401)) {
         Some(error) => Err(error.clone().with_kind(ErrorKind::Unsupported)),
         None => Ok(outcomes),
-    }
-}
-
-/// Where a store has no batches, or its reply proves nothing, deleting one by one still works.
-fn declined(error: Error) -> Error {
-    use ErrorKind::{Corrupt, NotFound, Unknown, Unsupported};
-    match (error.status(), error.kind()) {
-        (Some(200..300), Corrupt) | (Some(400 | 404), NotFound | Unknown) => {
-            error.with_kind(Unsupported).not_applied()
-        }
-        _ => error,
     }
 }
 

@@ -75,9 +75,9 @@ fn fault(what: &'static str) -> opendal::Error {
     opendal::Error::new(opendal::ErrorKind::Unexpected, what)
 }
 
-pub(crate) struct Witness(pub(crate) HttpTransporter);
+pub(crate) struct RecordingTransport(pub(crate) HttpTransporter);
 
-impl HttpTransport for Witness {
+impl HttpTransport for RecordingTransport {
     async fn fetch(&self, request: Request<Buffer>) -> opendal::Result<Response<HttpBody>> {
         let is_propfind = request.method() == "PROPFIND";
         let is_change = !is_propfind && !request.method().is_safe();

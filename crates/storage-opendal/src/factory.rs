@@ -10,12 +10,55 @@ use storage_http::keys;
 
 use crate::bridge::Bridge;
 use crate::collection::EmptyOnlyDeletes;
-use crate::evidence::Witness;
+use crate::evidence::RecordingTransport;
 use crate::profile::Profile;
 use crate::shipped::Shipped;
 use crate::{client, errors};
 
 /// Serves one scheme from an opendal service.
+///
+/// # Capabilities
+///
+/// | capability | claimed when |
+/// |---|---|
+/// | `Write`, `Delete`, `List`, `CreateIfAbsent` | opendal says so |
+/// | `AtomicWrite` | the service is `azblob`, `b2`, `cos`, `gcs`, `memory`, `obs`, `oss`, `s3`, `swift` or `tos`, or you say so with `with_atomic_writes` |
+/// | `CompareAndSwap`, `Versions` | writes are atomic and take `If-Match` |
+/// | `Upload` | writes are atomic and can come in parts; a failed part is not sent again |
+/// | `Presign` | both reads and writes can be presigned |
+/// | `Attributes`, `Tags`, `ConditionalDelete`, `Copy`, `AtomicRename` | never; copies and renames stream through the handle |
+///
+/// # Requests
+///
+/// | operation | requests |
+/// |---|---|
+/// | read on `http` | 1; the reply must state its length |
+/// | read elsewhere | a stat, then the read; 1 if the object is missing |
+/// | write on WebDAV | a `PROPFIND` for the parent, a `PROPFIND` and `MKCOL` for each missing folder, then the `PUT` |
+/// | delete on WebDAV | a `PROPFIND`, then the `DELETE`; for a folder, a `LOCK` and a `PROPFIND` between them |
+/// | recursive list | 1 for each folder, and 1 more on WebDAV; by pages on an object store that has start-after |
+///
+/// # Errors
+///
+/// The kind comes from the HTTP status, or else from opendal's kind or the underlying I/O error.
+/// opendal's own error is not kept as the source, since it quotes URLs and replies whole.
+///
+/// | evidence | kind |
+/// |---|---|
+/// | 401 | `CredentialsInvalid`, or `CredentialsMissing` if none were sent |
+/// | 403 | `PermissionDenied` |
+/// | 404, 410, a redirect to the same path with a slash | `NotFound` |
+/// | 405, 501 | `Unsupported` |
+/// | 408, 504 | `Timeout` |
+/// | 409, 423 | `Contended` |
+/// | 412 | `AlreadyExists` or `VersionMismatch`, by the condition |
+/// | 413; 414; 416 | `TooLarge`; `InvalidLocation`; `RangeNotSatisfiable` |
+/// | 429 | `RateLimited` |
+/// | 500, 502, 503 | `Unavailable` |
+/// | 507 | `StorageFull` |
+/// | 407, an untrusted certificate | `InvalidConfig` |
+/// | a success that cannot be read, such as an HTML page for a listing, or a listing of other paths | `Corrupt` |
+/// | anything else, such as an SSH host key that is not trusted | `Unknown` |
 #[derive(Debug, Clone)]
 pub struct OpendalFactory {
     scheme: String,
@@ -101,7 +144,7 @@ impl OpendalFactory {
 
     fn bridge(&self, operator: Operator, transport: HttpTransporter) -> Arc<dyn Backend> {
         let profile = Profile::of(&operator, self.atomic_writes);
-        let mut transport = HttpTransporter::new(Witness(transport));
+        let mut transport = HttpTransporter::new(RecordingTransport(transport));
         if profile.service == "webdav" {
             transport = HttpTransporter::new(EmptyOnlyDeletes(transport));
         }

@@ -1,7 +1,6 @@
 //! The URLs of a bucket and its objects.
 
 use reqsign_aws_v4::S3ExpressSessionConfig;
-use storage_cloud::s3_xml::MAX_KEY_BYTES;
 use storage_cloud::wire;
 use storage_core::{Error, ErrorKind, Properties, Result};
 use url::{Host, Position, Url};
@@ -10,6 +9,8 @@ use crate::environment::{Environment, is_true};
 use crate::errors::invalid_config;
 use crate::keys;
 use crate::region;
+
+pub(crate) const MAX_KEY_BYTES: usize = 1024;
 
 /// How a bucket is reached.
 #[derive(Debug)]

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
-use storage_cloud::s3_xml;
 use storage_core::{
     Backend, Capabilities, Capability, CopyRequest, ListPage, ListRequest, Location, Metadata,
     Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result, Upload, Version,
@@ -53,7 +52,7 @@ impl S3Backend {
         Self {
             bucket: Arc::new(bucket),
             capabilities: Capabilities::new(has)
-                .with_max_delete_batch(s3_xml::MAX_BATCH)
+                .with_max_delete_batch(delete::MAX_BATCH)
                 .with_max_write_size(MAX_SINGLE_SIZE),
         }
     }

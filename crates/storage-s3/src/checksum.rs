@@ -1,7 +1,7 @@
 //! The checksum that an upload carries, for the store to verify.
 
 use storage_cloud::{Request, checksum};
-use storage_core::{Payload, Properties, Result};
+use storage_core::{Error, ErrorKind, Payload, Properties, Result};
 
 use crate::address::Address;
 use crate::bucket::Bucket;
@@ -42,8 +42,12 @@ where
         None => (bucket.extras.crc32c.try_with(by_default).await, true),
         Some(chosen) => (send(chosen).await, chosen != Checksum::None),
     };
+    let is_suspect = |error: &Error| {
+        may_be_about_an_extra(error)
+            || error.status() == Some(400) && error.kind() == ErrorKind::Corrupt
+    };
     sent.map_err(
-        |error| match hint && !bucket.address.is_aws() && may_be_about_an_extra(&error) {
+        |error| match hint && !bucket.address.is_aws() && is_suspect(&error) {
             true => error
                 .context("if the store refuses the checksum, set `s3.checksum` to `md5` or `none`"),
             false => error,

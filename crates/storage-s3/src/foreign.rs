@@ -9,8 +9,11 @@ pub(crate) static FOREIGN: ForeignKeys = ForeignKeys {
     bare: &[
         "accesskey",
         "clientcredentialsprovider",
+        "clientendpoint",
         "clientkwargs",
         "endpoint",
+        "hostbase",
+        "kmskey",
         "rolearn",
         "secretaccesskey",
         "secretkey",

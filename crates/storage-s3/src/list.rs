@@ -1,13 +1,14 @@
 //! Listing a bucket.
 
 use http::Method;
-use storage_cloud::s3_xml::MAX_KEY_BYTES;
 use storage_cloud::{Element, Request, wire};
 use storage_core::{
     Error, ErrorKind, ListEntry, ListPage, ListRequest, Location, Metadata, Printable, Result,
 };
 
+use crate::address::MAX_KEY_BYTES;
 use crate::bucket::{Bucket, Target};
+use crate::extras::may_be_about_an_extra;
 use crate::start_after::{PAST_ALL_KEYS, StartAfter};
 
 /// What starts our page token: the rest is the store's token, or else the last key of the page.
@@ -31,14 +32,21 @@ pub(crate) async fn page(bucket: &Bucket, at: &Location, list: &ListRequest) -> 
         .await
     };
     let known = bucket.start_after.get().copied();
+    let is_first_start = known.is_none() && list.start_after.is_some();
+    let may_refuse_start = is_first_start && !bucket.address.is_aws();
     let mut listing = match fetch(known.unwrap_or(StartAfter::ByteOrder)).await {
         // A store that keeps objects as files has no such folder.
         Err(error) if error.code() == Some("NoSuchKey") && list.token.is_none() => {
             return Ok(ListPage::default());
         }
+        Err(error) if may_refuse_start && may_be_about_an_extra(&error) => {
+            let listing = fetch(StartAfter::Unreliable).await?;
+            bucket.start_after.get_or_init(|| StartAfter::Unreliable);
+            return listing.into_page(bucket, at).await;
+        }
         listing => listing?,
     };
-    if known.is_none() && list.start_after.is_some() {
+    if is_first_start {
         let order = listing.start_after(bucket, at).await?;
         if *bucket.start_after.get_or_init(|| order) != StartAfter::ByteOrder {
             listing = fetch(order).await?;

@@ -8,7 +8,7 @@ pub(crate) enum StartAfter {
     ByteOrder,
     /// It compares paths name by name, so that `a/1` comes before `a` ends, and before `a-1`.
     FolderOrder,
-    /// It skips to the key in an order of its own, as rclone does by time.
+    /// It skips to the key in an order of its own, as rclone does by time, or refuses to.
     Unreliable,
 }
 

@@ -137,8 +137,10 @@ impl GcsServer {
     pub fn insert(&self, bucket: &str, key: &str, data: impl Into<Bytes>) {
         let mut store = self.store.lock();
         store.buckets.entry(bucket.to_owned()).or_default();
-        let draft = store::Draft::plain(bucket, key);
-        store.publish(&draft, data.into()).expect("no condition");
+        let new_object = store::NewObject::plain(bucket, key);
+        store
+            .publish(&new_object, data.into())
+            .expect("no condition");
     }
 
     /// The stored bytes of an object.

@@ -19,7 +19,7 @@ pub(super) async fn sign(head: &mut Parts, credential: &Credential) -> Result<()
     for (name, _) in &secrets {
         head.headers.insert(name, HeaderValue::from_static(MASK));
     }
-    let context = Context::new().with_crypto(Corrected {
+    let context = Context::new().with_crypto(FixStringToSign {
         secrets: secrets.clone(),
     });
     RequestSigner::new()
@@ -47,12 +47,12 @@ pub(crate) fn without_expiry(credential: &Credential) -> Credential {
 /// reqsign logs that text, so it is given [`MASK`] for each secret header, and the values are put
 /// back here. It also sorts headers by their bytes, where Azure puts `_` before digits.
 #[derive(Debug)]
-struct Corrected {
+struct FixStringToSign {
     /// Marked sensitive, so `Debug` hides them.
     secrets: Vec<(HeaderName, HeaderValue)>,
 }
 
-impl Corrected {
+impl FixStringToSign {
     fn amend(&self, text: &[u8]) -> Vec<u8> {
         let mut lines: Vec<_> = text.split(|&b| b == b'\n').map(<[u8]>::to_vec).collect();
         for (name, value) in &self.secrets {
@@ -74,7 +74,7 @@ impl Corrected {
     }
 }
 
-impl CryptoProvider for Corrected {
+impl CryptoProvider for FixStringToSign {
     fn hmac_sha256(&self, key: &[u8], input: &[u8]) -> reqsign_core::Result<[u8; 32]> {
         crypto()?.hmac_sha256(key, &self.amend(input))
     }

@@ -24,6 +24,15 @@ fn a_property_that_matters_is_refused_by_name_also_on_a_worker() {
         (S3, "endpoint_override=h", "s3.endpoint"),
         (S3, "client_kwargs.endpoint_url=http://h", "s3.endpoint"),
         (S3, "s3.access-points.lake=arn:aws:s3", "s3.endpoint"),
+        (
+            S3,
+            r#"client_kwargs={"endpoint_url":"http://h"}"#,
+            "s3.endpoint",
+        ),
+        (S3, "s3.endpointOverride=h", "s3.endpoint"),
+        (S3, "s3.serviceUrl=http://h", "s3.endpoint"),
+        (S3, "client.endpoint=http://h", "s3.endpoint"),
+        (S3, "host_base=h:9000", "s3.endpoint"),
         (S3, "s3.endpiont=http://h", "s3.endpoint"),
         (S3, "fs.s3a.secret.key=canary", "s3.access-key-id"),
         (S3, "aws_access_key_id=canary", "s3.access-key-id"),
@@ -52,6 +61,13 @@ fn a_property_that_matters_is_refused_by_name_also_on_a_worker() {
         ),
         (S3, "s3.sse-kms-key-id=canary s3.sse.type=kms", "s3.sse.key"),
         (S3, "fs.s3a.encryption.algorithm=SSE-KMS", "s3.sse.type"),
+        (S3, "s3.encrypt=true", "s3.sse.type"),
+        (S3, "kms_key_id=canary", "s3.sse.key"),
+        (
+            S3,
+            "s3_additional_kwargs={'ServerSideEncryption':'AES256'}",
+            "s3.sse.type",
+        ),
         (S3, "s3.sse.typ=kms", "s3.sse.type"),
         (GCS, "fs.gs.storage.root.url=http://h", "gcs.service.host"),
         (
@@ -99,6 +115,10 @@ fn a_property_that_matters_is_refused_by_name_also_on_a_worker() {
 fn a_property_that_changes_nothing_is_ignored() {
     for (at, pairs) in [
         (S3, "fs.s3a.endpoint=http://h s3.endpoint=http://h"),
+        (
+            S3,
+            r#"client_kwargs={"region_name":"eu-west-1"} kms.endpoint=http://h"#,
+        ),
         (S3, "fs.s3a.endpoint=s3.eu-west-1.amazonaws.com"),
         (
             S3,

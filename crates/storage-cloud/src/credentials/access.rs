@@ -52,6 +52,9 @@ impl<C: Send + Sync + Unpin + 'static> Access<C> {
                 return Err(Error::new(ErrorKind::InvalidConfig, why));
             }
         };
+        if let Some(fixed) = source.as_fixed().map(expiring::<K>) {
+            return Ok(Self::Credentials(StoreCredentials::fixed(fixed)));
+        }
         // Buckets with the same settings share the result of a chain.
         let properties: Vec<_> = properties.iter().collect();
         let name = format!(

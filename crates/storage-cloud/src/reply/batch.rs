@@ -142,6 +142,18 @@ impl Reply {
     }
 }
 
+/// Makes the failure of a batch `Unsupported` where the store has no such call, or its reply proves
+/// nothing. The handle then deletes one by one.
+pub fn declined_batch(error: Error) -> Error {
+    use ErrorKind::{Corrupt, NotFound, Unknown, Unsupported};
+    match (error.status(), error.kind()) {
+        (Some(200..300), Corrupt) | (Some(400 | 404), NotFound | Unknown) => {
+            error.with_kind(Unsupported).not_applied()
+        }
+        _ => error,
+    }
+}
+
 fn boundary(content_type: &str) -> Option<&str> {
     let mut parameters = content_type
         .split(';')

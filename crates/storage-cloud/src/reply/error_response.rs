@@ -89,8 +89,9 @@ impl Reply {
             _ if is_web_page => WEB_PAGE,
             _ => "",
         });
-        let is_foreign =
-            is_web_page || !body.trim_ascii().is_empty() && self.request_id().is_none();
+        // A simple store may tell a read so with no body. A delete would succeed on that alone.
+        let may_be_bare = body.trim_ascii().is_empty() && !self.sent.is_delete;
+        let is_foreign = is_web_page || !may_be_bare && self.request_id().is_none();
         let mut error = if self.status == 404 && is_foreign && code.is_none() {
             // Some web server has no such page, which says nothing of the object.
             let why = if is_web_page { WEB_PAGE } else { NO_STORE };

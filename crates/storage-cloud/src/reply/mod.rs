@@ -10,7 +10,7 @@ mod table;
 
 use std::fmt;
 
-pub use batch::Batch;
+pub use batch::{Batch, declined_batch};
 use bytes::Bytes;
 pub use error_response::ErrorResponse;
 use http::HeaderMap;
@@ -154,7 +154,8 @@ impl Reply {
         Ok(())
     }
 
-    pub(crate) fn request_id(&self) -> Option<&str> {
+    /// The id that the store gave the request.
+    pub fn request_id(&self) -> Option<&str> {
         self.header(self.sent.table.request_id_header)
     }
 

@@ -5,8 +5,8 @@ use std::task::{Poll, ready};
 
 use futures::{StreamExt, stream};
 use http::HeaderMap;
-use storage_core::{Attributes, Body, Error, ErrorKind, Metadata, ReadReply, Result};
-use storage_http::{Download, read_ahead};
+use storage_core::{Attributes, Body, ByteRange, Error, ErrorKind, Metadata, ReadReply, Result};
+use storage_http::{Download, may_be_range, read_ahead};
 
 use super::{MAX_DOCUMENT, Reply};
 use crate::wire;
@@ -123,6 +123,15 @@ impl Reply {
 
     pub(crate) fn length(&self) -> Option<u64> {
         self.header("content-length")?.parse().ok()
+    }
+
+    /// Whether the reply to `asked` may hold a part of the object, without saying which.
+    pub(crate) fn is_an_unknown_part(&self, asked: ByteRange) -> bool {
+        match (self.status, self.header("content-range")) {
+            (200 | 203, None) => self.length().is_none_or(|n| may_be_range(asked, n)),
+            (200 | 203 | 206, _) => self.extent().is_err(),
+            _ => false,
+        }
     }
 
     pub(crate) fn is_of_an_object(&self) -> bool {

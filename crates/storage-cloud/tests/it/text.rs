@@ -1,8 +1,8 @@
 //! Foreign text stays text in XML, URLs and headers.
 
 use bytes::Bytes;
-use storage_cloud::{Element, checksum, s3_xml, wire};
-use storage_core::{ErrorKind, Location, Payload, Version};
+use storage_cloud::{Element, checksum, wire, xml};
+use storage_core::{ErrorKind, Payload, Version};
 
 const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 500_000;
@@ -23,9 +23,8 @@ fn awkward_texts() -> impl Iterator<Item = String> {
 #[test]
 fn any_text_survives_xml_exactly() {
     for text in awkward_texts() {
-        let at = Location::parse("s3://b").unwrap().with_key(&text);
-        let root = Element::parse(&s3_xml::batch_document(&[&at]).to_bytes()).unwrap();
-        assert_eq!(root.child("Object").unwrap().text_of("Key"), Some(&*text));
+        let document = format!("<Key>{}</Key>", xml::escape(&text));
+        assert_eq!(Element::parse(document.as_bytes()).unwrap().text(), text);
     }
 }
 

@@ -5,7 +5,8 @@ use storage_io::{Effect, ErrorKind};
 use storage_test_servers::{Fault, Reply, Request, Scripted};
 
 use crate::support::{
-    AT, PART, batch, data, googles, gzip, handle, is_piece, json, proxied, publishes, refused,
+    AT, PART, batch, data, googles, gzip, handle, is_piece, json, json_error, proxied, publishes,
+    refused,
 };
 
 fn object(body: &'static str) -> Reply {
@@ -336,4 +337,32 @@ async fn only_an_object_with_a_generation_may_leave_out_a_size_of_zero() {
     let storage = handle(&server.url(), &[("retry.max-attempts", "1")]);
     assert_eq!(storage.stat(AT).await.unwrap().size, 0);
     refused(storage.stat(AT).await, ErrorKind::Corrupt);
+}
+
+#[tokio::test]
+async fn the_services_defaults_are_not_taken_for_attributes() {
+    let server = Scripted::with(|request| match request.path() {
+        "/b/k" => googles(Reply::ok("abc"))
+            .header("x-goog-generation", "7")
+            .header("cache-control", "private, max-age=0")
+            .header("x-goog-stored-content-encoding", "identity"),
+        _ => json(
+            json!({"name": "k", "size": "3", "generation": "7", "contentEncoding": "identity"}),
+        ),
+    });
+    let storage = handle(&server.url(), &[]);
+    let found = storage.stat("gs://b/k").await.unwrap();
+    assert_eq!(found.attributes, Default::default());
+    let (_, read) = storage.read("gs://b/k").with_metadata().await.unwrap();
+    assert_eq!(read.attributes, Default::default());
+}
+
+#[tokio::test]
+async fn an_uploads_error_is_read_though_it_is_labelled_as_a_web_page() {
+    let mut refusal = googles(json_error(400, "required"));
+    let html = "text/html; charset=UTF-8".parse().unwrap();
+    refusal.headers.insert("content-type", html);
+    let server = Scripted::always(refusal);
+    let written = handle(&server.url(), &[]).write("gs://b/k", "x").await;
+    assert_eq!(written.unwrap_err().code(), Some("required"));
 }

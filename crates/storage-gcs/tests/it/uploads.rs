@@ -174,10 +174,10 @@ async fn bytes_damaged_on_the_way_are_never_published() {
         false => Fault::None,
     });
     refused(storage.write(AT, data(PART + 1)).await, ErrorKind::Corrupt);
-    refused(
-        storage.write(AT, data(PART + 1)).if_absent().await,
-        ErrorKind::Corrupt,
-    );
+    // The JSON API has no reason of its own for a wrong checksum.
+    let resumable = storage.write(AT, data(PART + 1)).if_absent().await;
+    let error = refused(resumable, ErrorKind::Unknown);
+    assert!(error.to_string().contains("CRC32C"), "{error}");
     assert_eq!(gcs.keys("b"), [""; 0]);
     storage.write(AT, "abc").await.unwrap();
     let insert = proxy.requests().pop().unwrap().text();

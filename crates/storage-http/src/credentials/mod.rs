@@ -73,6 +73,11 @@ impl<C: Send + Sync + 'static> StoreCredentials<C> {
         Ok(Some(Self(cache)))
     }
 
+    /// One that cannot be renewed, so a request that it fails is not sent again.
+    pub fn fixed(credential: Expiring<Arc<C>>) -> Self {
+        Self(Arc::new(Cache::fixed(Keyring::single(credential).value)))
+    }
+
     /// Those that `fetch` finds, such as in the environment. Backends of one handle that give the
     /// same `name` share them.
     pub fn fetched<F>(

@@ -14,7 +14,8 @@ fn batch_keys(request: &Request) -> Vec<String> {
 
 #[tokio::test]
 async fn deleting_what_is_absent_succeeds_unless_a_version_was_expected() {
-    for reply in [Reply::new(404), Reply::xml_error(404, "NoSuchKey")] {
+    let without_body = Reply::new(404).header("x-amz-request-id", "r");
+    for reply in [without_body, Reply::xml_error(404, "NoSuchKey")] {
         let server = Scripted::always(reply);
         let storage = handle(&server, &[]);
         storage.delete("s3://b/k").await.unwrap();

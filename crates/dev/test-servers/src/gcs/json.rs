@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::failure::{Outcome, invalid};
 use super::headers::{self, CONTENT, USER_PREFIX};
 use super::resumable;
-use super::store::{Draft, NO_SUCH_KEY, Object, Store, check_generation};
+use super::store::{NO_SUCH_KEY, NewObject, Object, Store, check_generation};
 use crate::serve::{Reply, Request};
 
 pub(super) fn reply(status: u16, body: &Value) -> Reply {
@@ -34,8 +34,8 @@ pub(super) fn resource(key: &str, object: &Object) -> Value {
     resource
 }
 
-/// Gives `draft` the attributes of the resource in `body`, and gives that too.
-fn describe(draft: &mut Draft, body: &[u8]) -> Outcome<Value> {
+/// Takes the attributes from the resource in `body`, and returns that resource.
+fn describe(new_object: &mut NewObject, body: &[u8]) -> Outcome<Value> {
     let resource: Value = serde_json::from_slice(body).map_err(|_| invalid("Bad JSON."))?;
     let content = CONTENT.map(|(header, field)| (header.to_owned(), &resource[field]));
     let user = resource["metadata"].as_object().into_iter().flatten();
@@ -46,21 +46,22 @@ fn describe(draft: &mut Draft, body: &[u8]) -> Outcome<Value> {
             value.as_str()?.parse().ok()?,
         ))
     };
-    draft.attributes = HeaderMap::from_iter(content.into_iter().chain(user).filter_map(header));
+    new_object.attributes =
+        HeaderMap::from_iter(content.into_iter().chain(user).filter_map(header));
     Ok(resource)
 }
 
-pub(super) fn insert(store: &mut Store, request: &Request, mut draft: Draft) -> Outcome {
+pub(super) fn insert(store: &mut Store, request: &Request, mut new_object: NewObject) -> Outcome {
     if request.query("uploadType").as_deref() == Some("resumable") {
-        describe(&mut draft, &request.body)?;
-        return resumable::start(store, request, draft);
+        describe(&mut new_object, &request.body)?;
+        return resumable::start(store, request, new_object);
     }
     let (description, data) = related_parts(request).ok_or(invalid("Bad multipart body."))?;
-    let description = describe(&mut draft, &description)?;
+    let description = describe(&mut new_object, &description)?;
     headers::check_crc(description["crc32c"].as_str(), &data)?;
     Ok(reply(
         200,
-        &resource(&draft.key, &store.publish(&draft, data)?),
+        &resource(&new_object.key, &store.publish(&new_object, data)?),
     ))
 }
 
@@ -89,20 +90,24 @@ pub(super) fn rewrite(
     store: &mut Store,
     request: &Request,
     source: Object,
-    mut draft: Draft,
+    mut new_object: NewObject,
 ) -> Outcome {
     let generation = request.query("sourceGeneration");
     if generation.is_some_and(|wanted| wanted != source.generation.to_string()) {
         return Err(NO_SUCH_KEY);
     }
     headers::check_key(request, headers::SOURCE_KEY, source.key_hash.as_deref())?;
-    describe(&mut draft, &request.body)?;
-    let progress = match request.query("rewriteToken").as_deref() {
+    describe(&mut new_object, &request.body)?;
+    let size = source.data.len().to_string();
+    let mut progress = match request.query("rewriteToken").as_deref() {
         Some("half+way=") => {
-            json!({"done": true, "resource": resource(&draft.key, &store.publish(&draft, source.data)?)})
+            let resource = resource(&new_object.key, &store.publish(&new_object, source.data)?);
+            json!({"done": true, "totalBytesRewritten": size, "resource": resource})
         }
         _ => json!({"done": false, "totalBytesRewritten": "1", "rewriteToken": "half+way="}),
     };
+    progress["kind"] = json!("storage#rewriteResponse");
+    progress["objectSize"] = json!(size);
     Ok(reply(200, &progress))
 }
 

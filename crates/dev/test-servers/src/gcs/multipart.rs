@@ -8,13 +8,13 @@ use serde::Deserialize;
 
 use super::failure::{Failure, NO_SUCH_UPLOAD, Outcome, element, invalid, result};
 use super::headers;
-use super::store::{Draft, Store, random_id};
+use super::store::{NewObject, Store, random_id};
 use crate::serve::{Reply, Request};
 
 const MIN_PART: usize = 5 << 20;
 
 pub(super) struct Upload {
-    draft: Draft,
+    new_object: NewObject,
     parts: HashMap<u32, (String, Bytes)>,
 }
 
@@ -32,13 +32,13 @@ struct NamedPart {
     etag: String,
 }
 
-pub(super) fn start(store: &mut Store, request: &Request, draft: Draft) -> Outcome {
+pub(super) fn start(store: &mut Store, request: &Request, new_object: NewObject) -> Outcome {
     refuse_precondition(request)?;
     // Real ids are base64, so a client must escape them.
     let id = format!("{}+/=", random_id());
-    let fields = names(&draft) + &element("UploadId", &id);
+    let fields = names(&new_object) + &element("UploadId", &id);
     let parts = HashMap::new();
-    store.uploads.insert(id, Upload { draft, parts });
+    store.uploads.insert(id, Upload { new_object, parts });
     Ok(result("InitiateMultipartUploadResult", &fields))
 }
 
@@ -51,20 +51,21 @@ pub(super) fn carry_on(
 ) -> Outcome {
     refuse_precondition(request)?;
     let upload = store.uploads.get_mut(id);
-    let upload = upload.filter(|upload| upload.draft.bucket == bucket && upload.draft.key == key);
+    let upload =
+        upload.filter(|upload| upload.new_object.bucket == bucket && upload.new_object.key == key);
     let upload = upload.ok_or(NO_SUCH_UPLOAD)?;
     if request.method == Method::DELETE {
         store.uploads.remove(id);
         return Ok(Reply::new(204));
     }
-    headers::check_key(request, headers::KEY, upload.draft.key_hash.as_deref())?;
+    headers::check_key(request, headers::KEY, upload.new_object.key_hash.as_deref())?;
     match request.method {
         Method::PUT => upload.add_part(request),
         Method::POST => {
-            let (data, draft) = (upload.assemble(request)?, upload.draft.clone());
-            let object = store.publish(&draft, data)?;
+            let (data, new_object) = (upload.assemble(request)?, upload.new_object.clone());
+            let object = store.publish(&new_object, data)?;
             store.uploads.remove(id);
-            let fields = names(&draft) + &element("ETag", object.etag());
+            let fields = names(&new_object) + &element("ETag", object.etag());
             Ok(object.describe(result("CompleteMultipartUploadResult", &fields)))
         }
         _ => Err(invalid("Listing parts is not modelled.")),
@@ -78,7 +79,7 @@ impl Upload {
         let number = number.ok_or(invalid("Parts are numbered from 1 to 10,000."))?;
         headers::check_crc(request.header("x-goog-hash"), &request.body)?;
         // It follows from the content, as the real one does: a late duplicate changes nothing.
-        let etag = format!("{:032x}", crc32c::crc32c(&request.body));
+        let etag = format!("{:032x}", crc_fast::crc32_iscsi(&request.body));
         let reply = Reply::new(200).header("etag", format!("\"{etag}\""));
         self.parts.insert(number, (etag, request.body.clone()));
         Ok(reply)
@@ -116,6 +117,6 @@ fn refuse_precondition(request: &Request) -> Outcome<()> {
     }
 }
 
-fn names(draft: &Draft) -> String {
-    element("Bucket", &draft.bucket) + &element("Key", &draft.key)
+fn names(new_object: &NewObject) -> String {
+    element("Bucket", &new_object.bucket) + &element("Key", &new_object.key)
 }

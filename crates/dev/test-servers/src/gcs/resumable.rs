@@ -4,14 +4,14 @@
 use http::Method;
 
 use super::failure::{Failure, NO_SUCH_UPLOAD, Outcome, invalid};
-use super::store::{Draft, Store, random_id};
+use super::store::{NewObject, Store, random_id};
 use super::{headers, json, route};
 use crate::serve::{Reply, Request};
 
 const QUANTUM: usize = 256 << 10;
 
 pub(super) enum Session {
-    Open(Draft, Vec<u8>),
+    Open(NewObject, Vec<u8>),
     /// Each later request gets the answer that ended the session.
     Ended(Outcome),
 }
@@ -22,7 +22,7 @@ impl Session {
     }
 }
 
-pub(super) fn start(store: &mut Store, request: &Request, draft: Draft) -> Outcome {
+pub(super) fn start(store: &mut Store, request: &Request, new_object: NewObject) -> Outcome {
     let (id, host) = (random_id(), request.header("host").unwrap_or_default());
     let url = format!(
         "http://{host}{}?uploadType=resumable&upload_id={id}",
@@ -31,16 +31,18 @@ pub(super) fn start(store: &mut Store, request: &Request, draft: Draft) -> Outco
     let reply = Reply::new(200)
         .header("location", url)
         .header(route::REQUEST_ID, &id);
-    store.sessions.insert(id, Session::Open(draft, Vec::new()));
+    store
+        .sessions
+        .insert(id, Session::Open(new_object, Vec::new()));
     Ok(reply)
 }
 
 pub(super) fn resume(store: &mut Store, request: &Request, id: &str) -> Outcome {
     let limit = store.persist_limit;
     let session = store.sessions.get_mut(id).ok_or(NO_SUCH_UPLOAD)?;
-    let (draft, data) = match session {
+    let (new_object, data) = match session {
         Session::Ended(answer) => return answer.clone(),
-        Session::Open(draft, data) => (draft, data),
+        Session::Open(new_object, data) => (new_object, data),
     };
     if request.method == Method::DELETE {
         *session = Session::Ended(Ok(Reply::new(499)));
@@ -49,7 +51,7 @@ pub(super) fn resume(store: &mut Store, request: &Request, id: &str) -> Outcome 
     if request.method != Method::PUT {
         return Err(Failure(405, "MethodNotAllowed", "Not for a session."));
     }
-    headers::check_key(request, headers::KEY, draft.key_hash.as_deref())?;
+    headers::check_key(request, headers::KEY, new_object.key_hash.as_deref())?;
     let (offset, total) = content_range(request).ok_or(invalid("Bad Content-Range."))?;
     if let Some(offset) = offset {
         append(data, offset, &request.body, total, limit)?;
@@ -57,10 +59,10 @@ pub(super) fn resume(store: &mut Store, request: &Request, id: &str) -> Outcome 
     match total {
         Some(total) if total < data.len() => Err(invalid("More is stored than the total.")),
         Some(total) if total == data.len() => {
-            let (draft, data) = (draft.clone(), std::mem::take(data));
+            let (new_object, data) = (new_object.clone(), std::mem::take(data));
             let answer = headers::check_crc(request.header("x-goog-hash"), &data)
-                .and_then(|()| store.publish(&draft, data.into()))
-                .map(|object| json::reply(200, &json::resource(&draft.key, &object)));
+                .and_then(|()| store.publish(&new_object, data.into()))
+                .map(|object| json::reply(200, &json::resource(&new_object.key, &object)));
             store
                 .sessions
                 .insert(id.to_owned(), Session::Ended(answer.clone()));

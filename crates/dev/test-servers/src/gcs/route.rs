@@ -4,7 +4,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 use super::failure::{Failure, Outcome, invalid};
-use super::store::{Draft, Store, random_id};
+use super::store::{NewObject, Store, random_id};
 use super::{auth, download, json, multipart, resumable};
 use crate::serve::{Reply, Request};
 
@@ -43,7 +43,9 @@ fn json_call(store: &mut Store, request: &Request, path: &str) -> Outcome {
     auth::authorize(store, request, names[0], key)?;
     match (request.method.as_str(), &names[..]) {
         ("GET", [bucket, "o"]) => json::list(store, request, bucket, key),
-        ("POST", [bucket, "o"]) => json::insert(store, request, Draft::of(request, bucket, key)?),
+        ("POST", [bucket, "o"]) => {
+            json::insert(store, request, NewObject::of(request, bucket, key)?)
+        }
         ("GET", [bucket, "o", _]) => Ok(json::reply(
             200,
             &json::resource(key, store.object(bucket, key)?),
@@ -52,7 +54,12 @@ fn json_call(store: &mut Store, request: &Request, path: &str) -> Outcome {
         ("POST", [bucket, "o", _, "rewriteTo", "b", to_bucket, "o", to]) => {
             auth::authorize(store, request, to_bucket, to)?;
             let source = store.object(bucket, key)?.clone();
-            json::rewrite(store, request, source, Draft::of(request, to_bucket, to)?)
+            json::rewrite(
+                store,
+                request,
+                source,
+                NewObject::of(request, to_bucket, to)?,
+            )
         }
         _ => Err(invalid("This call is not modelled.")),
     }
@@ -65,14 +72,14 @@ fn xml_call(store: &mut Store, request: &Request) -> Outcome {
     if let Some(id) = request.query("uploadId") {
         return multipart::carry_on(store, request, &id, bucket, key);
     }
-    let draft = || Draft::of(request, bucket, key);
+    let new_object = || NewObject::of(request, bucket, key);
     match request.method {
         Method::GET | Method::HEAD => download::read(store.object(bucket, key)?, request),
         Method::PUT => Ok(store
-            .publish(&draft()?, request.body.clone())?
+            .publish(&new_object()?, request.body.clone())?
             .describe(Reply::new(200))),
         Method::POST if request.query("uploads").is_some() => {
-            multipart::start(store, request, draft()?)
+            multipart::start(store, request, new_object()?)
         }
         _ => Err(invalid("This call is not modelled.")),
     }

@@ -44,7 +44,7 @@ pub(super) struct Object {
 
 /// An object to be: all that the request which starts a write says of it.
 #[derive(Clone)]
-pub(super) struct Draft {
+pub(super) struct NewObject {
     pub bucket: String,
     pub key: String,
     pub if_generation: Option<u64>,
@@ -52,7 +52,7 @@ pub(super) struct Draft {
     pub key_hash: Option<String>,
 }
 
-impl Draft {
+impl NewObject {
     pub(super) fn plain(bucket: &str, key: &str) -> Self {
         Self {
             bucket: bucket.to_owned(),
@@ -126,21 +126,26 @@ impl Store {
         }
     }
 
-    /// Checks the draft's precondition and stores the object, in one step.
-    pub(super) fn publish(&mut self, draft: &Draft, data: Bytes) -> Outcome<Object> {
-        let live = self.bucket(&draft.bucket)?.objects.get(&draft.key);
-        check_generation(draft.if_generation, live)?;
+    /// Checks the new object's precondition and stores the object, in one step.
+    pub(super) fn publish(&mut self, new_object: &NewObject, data: Bytes) -> Outcome<Object> {
+        let live = self
+            .bucket(&new_object.bucket)?
+            .objects
+            .get(&new_object.key);
+        check_generation(new_object.if_generation, live)?;
         self.last_generation += fastrand::u64(1..1000);
         let object = Object {
             crc32c: headers::crc32c(&data),
             data,
             generation: self.last_generation,
             modified: SystemTime::now(),
-            attributes: draft.attributes.clone(),
-            key_hash: draft.key_hash.clone(),
+            attributes: new_object.attributes.clone(),
+            key_hash: new_object.key_hash.clone(),
         };
-        let bucket = self.buckets.entry(draft.bucket.clone()).or_default();
-        bucket.objects.insert(draft.key.clone(), object.clone());
+        let bucket = self.buckets.entry(new_object.bucket.clone()).or_default();
+        bucket
+            .objects
+            .insert(new_object.key.clone(), object.clone());
         Ok(object)
     }
 }

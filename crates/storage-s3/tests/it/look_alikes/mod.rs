@@ -39,6 +39,10 @@ async fn reads_give_the_stored_bytes() {
         None,
         RangeAsWhole,
         RangeRefused,
+        RangeIsBadRequest,
+        RangeUnnamed,
+        RangeWithoutSize,
+        RangePastEndRefused,
         RangeEndRepeated,
         RangeOfEmptyFails,
         OwnEtagRefused,
@@ -75,6 +79,8 @@ async fn reads_give_the_stored_bytes() {
                     &data[2..size.min(9)],
                     "a range",
                 );
+                let start = storage.read(&at).range(0..9).await;
+                is(start, &data[..size.min(9)], "a longer start");
                 is(storage.read(&at).range(2..).await, &data[2..], "the rest");
             }
         }
@@ -154,6 +160,39 @@ async fn a_folder_is_listed_once_and_deleted_whole() {
 }
 
 #[tokio::test]
+async fn a_listing_starts_after_a_key_where_the_store_cannot() {
+    for quirk in [Quirk::StartAfterIgnored, Quirk::StartAfterRefused] {
+        let server = folder(quirk);
+        let listing = handle(&server, &[]).list("s3://b/t").recursive();
+        let rows = listing.start_after("logs/5").await.unwrap();
+        let mut expected = keys();
+        expected.retain(|key| &**key > "t/logs/5");
+        let listed: Vec<_> = rows.iter().map(|row| row.location.key()).collect();
+        assert_eq!(listed, expected, "{quirk:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_delete_with_a_bare_200_counts_if_the_object_is_gone() {
+    for is_gone in [true, false] {
+        let server = Scripted::with(move |request| match Call::of(request) {
+            Call::Delete => Reply::new(200),
+            _ if is_gone => Reply::xml_error(404, "NoSuchKey"),
+            _ => agreeable(request),
+        });
+        let deleted = Call::Delete.make(&handle(&server, &[])).await;
+        assert_eq!(deleted.is_ok(), is_gone, "{deleted:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_checksum_that_is_called_wrong_names_its_property() {
+    let server = Scripted::always(Reply::xml_error(400, "InvalidDigest"));
+    let error = Call::Put.make(&handle(&server, &[])).await.unwrap_err();
+    assert!(error.to_string().contains("`s3.checksum`"), "{error}");
+}
+
+#[tokio::test]
 async fn a_folder_whose_objects_stay_is_not_deleted() {
     let server = folder(Quirk::DeletesIgnored);
     let error = handle(&server, &[]).delete_prefix("s3://b/t").await;
@@ -225,6 +264,13 @@ async fn a_web_servers_404_says_nothing_of_the_object() {
             assert_eq!(error.kind(), ErrorKind::Unknown, "{call:?}: {error}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_delete_does_not_succeed_on_a_404_that_anyone_could_send() {
+    let server = Scripted::always(Reply::new(404));
+    let error = Call::Delete.make(&handle(&server, &[])).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unknown);
 }
 
 #[tokio::test]

@@ -12,6 +12,10 @@ pub(super) enum Quirk {
     None,
     RangeAsWhole,
     RangeRefused,
+    RangeIsBadRequest,
+    RangeUnnamed,
+    RangeWithoutSize,
+    RangePastEndRefused,
     RangeEndRepeated,
     RangeOfEmptyFails,
     OwnEtagRefused,
@@ -25,6 +29,7 @@ pub(super) enum Quirk {
     PlusUnescaped,
     DirectoryOrder,
     StartAfterIgnored,
+    StartAfterRefused,
     OnlyFirstListVersion,
     EmptyPrefixIsMissing,
     EmptyBatchReply,
@@ -68,6 +73,12 @@ impl Store {
             }
             (_, Quirk::ConditionsUnimplemented) if has("if-match") => return unimplemented,
             (_, Quirk::RangeRefused) if has("range") => return unimplemented,
+            (_, Quirk::RangeIsBadRequest) if has("range") => {
+                return Reply::xml_error(400, "InvalidArgument");
+            }
+            (_, Quirk::StartAfterRefused) if request.query("start-after").is_some() => {
+                return unimplemented;
+            }
             (Call::Start, Quirk::UploadsUnimplemented) => return unimplemented,
             (Call::Start, Quirk::OtherRootElements) => {
                 return xml("CreateMultipartUploadOutput", "<UploadId>u</UploadId>");
@@ -113,7 +124,8 @@ impl Store {
             ("", count) => (size.saturating_sub(count.parse().unwrap()), size),
             (first, last) => (first.parse().unwrap(), last.parse().unwrap_or(size)),
         };
-        if first >= size {
+        let ends_past = asked >= size && !range.ends_with('-') && !range.contains("=-");
+        if first >= size || ends_past && self.quirk == Quirk::RangePastEndRefused {
             return match self.quirk {
                 Quirk::RangeOfEmptyFails => Reply::xml_error(500, "InternalError"),
                 _ => Reply::xml_error(416, "InvalidRange"),
@@ -124,6 +136,10 @@ impl Store {
             |last| Reply::new(206).header("content-range", format!("bytes {first}-{last}/{size}"));
         let reply = match self.quirk {
             Quirk::RangeAsWhole => Reply::new(200),
+            Quirk::RangeUnnamed => Reply::new(206),
+            Quirk::RangeWithoutSize => {
+                Reply::new(206).header("content-range", format!("bytes {first}-{last}/*"))
+            }
             Quirk::RangeEndRepeated => partial(asked),
             _ => partial(last),
         };

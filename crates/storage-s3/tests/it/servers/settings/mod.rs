@@ -13,7 +13,7 @@ use storage_test_servers::{Reply, Request, Scripted, child, external};
 use tempfile::TempDir;
 use url::Url;
 
-const TEST: &str = "settings::we_find_what_boto3_finds_or_refuse_by_name";
+const TEST: &str = "servers::settings::we_find_what_boto3_finds_or_refuse_by_name";
 const EXPIRY: &str = "2999-01-01T00:00:00Z";
 
 struct Case {
