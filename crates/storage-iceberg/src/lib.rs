@@ -28,6 +28,7 @@
 //! Both are on by default.
 
 mod catalog;
+mod commit;
 mod error;
 mod file_io;
 
@@ -36,10 +37,14 @@ pub use catalog::outcome::was_refused;
 pub use catalog::redacted::{RedactedCatalog, RedactedCatalogBuilder};
 #[cfg(feature = "rest")]
 pub use catalog::rest::{RestCatalog, RestCatalogBuilder};
+pub use commit::{
+    Change, Command, Committed, Conflict, ConflictKind, PendingSnapshot, SnapshotStatus, TableFile,
+    TableWriter, WritableCatalog, WriteError, WriteResult,
+};
 pub use file_io::{FileIoFactory, file_io};
 #[cfg(feature = "bundle")]
 use storage_bundle as _;
-pub use storage_commit::{CommitStatus, PendingCommit};
+pub use storage_commit::{CommitStatus, Isolation, PendingCommit};
 pub use storage_io::{Storage, classify};
 
 #[cfg(all(doctest, feature = "rest"))]

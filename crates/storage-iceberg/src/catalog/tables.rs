@@ -10,6 +10,7 @@ use iceberg::table::Table;
 use iceberg::{Result, Runtime, TableIdent};
 
 use crate::catalog::in_use::TablesInUse;
+use crate::commit::Queues;
 use crate::file_io::{FileIoFactory, file_io, redacted_file_io};
 
 /// What a catalog's builder has been given.
@@ -25,6 +26,7 @@ pub(crate) struct Tables {
     pub(crate) handles: FileIoFactory,
     pub(crate) runtime: Runtime,
     pub(crate) in_use: TablesInUse,
+    pub(crate) queues: Queues,
     factory: Option<Arc<dyn StorageFactory>>,
     kms: Option<Arc<dyn KeyManagementClient>>,
 }
@@ -44,6 +46,7 @@ impl Tables {
             factory: options.factory,
             kms,
             in_use: TablesInUse::default(),
+            queues: Queues::default(),
         })
     }
 

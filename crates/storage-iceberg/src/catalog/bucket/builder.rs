@@ -35,9 +35,9 @@ impl BucketCatalogBuilder {
         let storage = tables.handles.handle(properties.iter().collect())?;
         let log = CatalogLog::open(&storage, &warehouse.join(CATALOG_FOLDER)).await;
         Ok(BucketCatalog {
-            log: log.map_err(to_iceberg)?,
+            log: Arc::new(log.map_err(to_iceberg)?),
             file_io: tables.file_io(properties)?,
-            tables,
+            tables: Arc::new(tables),
             warehouse,
         })
     }

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::{join, ready};
 use iceberg::spec::{TableMetadata, TableMetadataBuilder};
 use iceberg::table::Table;
-use iceberg::{MetadataLocation, Result, TableCommit, TableCreation, TableIdent, TableRequirement};
+use iceberg::{
+    Catalog, MetadataLocation, Result, TableCommit, TableCreation, TableIdent, TableRequirement,
+    TableUpdate,
+};
 use storage_io::{Effect, Location, classify};
 use uuid::Uuid;
 
@@ -22,19 +26,13 @@ impl BucketCatalog {
         self.table(name, metadata, location)
     }
 
-    pub(super) async fn load(&self, name: &TableIdent) -> Result<Table> {
-        let (entry, metadata) = self.current(name).await?;
-        self.table(name, metadata, &entry.metadata)
-    }
-
-    /// A purge can delete the file just after the catalog has named it, so the catalog is asked
-    /// again if it is gone.
-    async fn current(&self, name: &TableIdent) -> Result<(TableEntry, TableMetadata)> {
-        let mut entry = self.log.latest().await?.table(name)?.clone();
+    /// A purge or an expiry can delete the file just after the catalog has named it in `entry`, so
+    /// the catalog is asked again if it is gone.
+    pub(super) async fn load(&self, name: &TableIdent, mut entry: TableEntry) -> Result<Table> {
         loop {
-            let gone = match TableMetadata::read_from(&self.file_io, &entry.metadata).await {
+            let gone = match self.read(name, &entry.metadata).await {
                 Err(error) if is_not_found(&error) => error,
-                read => return Ok((entry, read?)),
+                read => return read,
             };
             let now = self.log.latest().await?.table(name)?.clone();
             if now.metadata == entry.metadata {
@@ -68,7 +66,8 @@ impl BucketCatalog {
             table: name.into(),
             entry: entry(&metadata, &location.to_string(), BTreeSet::new())?,
         };
-        self.publish(name, metadata, &location, change).await
+        self.publish(name, metadata, &location, change, ready(Ok(())))
+            .await
     }
 
     pub(super) async fn register(&self, name: &TableIdent, location: &str) -> Result<Table> {
@@ -82,34 +81,54 @@ impl BucketCatalog {
         Ok(table)
     }
 
-    /// `TableCommit::apply` is not used: it refuses a registered table whose metadata file is named
-    /// otherwise than its own, such as `v3.metadata.json`.
     pub(super) async fn update(&self, mut commit: TableCommit) -> Result<Table> {
         let name = commit.identifier().clone();
         let loaded = self.tables.in_use.check_commit(&name)?;
-        let (current, metadata) = self.current(&name).await?;
+        let base = self.load_table(&name).await?;
+        let mut requirements = commit.take_requirements();
         // Not every action of iceberg-rust's requires the UUID.
-        if loaded.is_some_and(|uuid| uuid != current.uuid) {
-            return Err(Rejection::Replaced(name).into());
-        }
-        for requirement in commit.take_requirements() {
-            if matches!(requirement, TableRequirement::UuidMatch { uuid } if uuid != current.uuid) {
-                return Err(Rejection::Replaced(name).into());
+        requirements.splice(..0, loaded.map(|uuid| TableRequirement::UuidMatch { uuid }));
+        let nothing = ready(Ok(()));
+        self.update_from(&base, &requirements, &commit.take_updates(), nothing)
+            .await
+    }
+
+    /// Lands only if the table is still `base`. `uploads` runs beside the write of the metadata.
+    ///
+    /// `TableCommit::apply` is not used: it refuses a registered table whose metadata file is named
+    /// otherwise than its own, such as `v3.metadata.json`.
+    pub(super) async fn update_from(
+        &self,
+        base: &Table,
+        requirements: &[TableRequirement],
+        updates: &[TableUpdate],
+        uploads: impl Future<Output = Result<()>>,
+    ) -> Result<Table> {
+        let (name, from) = (base.identifier(), base.metadata_location_result()?);
+        let current = self.log.engine.current().state().table(name)?.clone();
+        for requirement in requirements {
+            if matches!(requirement, TableRequirement::UuidMatch { uuid } if *uuid != current.uuid)
+            {
+                return Err(Rejection::Replaced(name.clone()).into());
             }
-            requirement.check(Some(&metadata))?;
+            requirement.check(Some(base.metadata()))?;
         }
-        let mut builder = metadata.into_builder(Some(current.metadata.clone()));
-        for update in commit.take_updates() {
-            builder = update.apply(builder)?;
+        if current.metadata != from {
+            return Err(Rejection::Overtaken(name.clone()).into());
+        }
+        let mut builder = base.metadata().clone().into_builder(Some(from.to_owned()));
+        for update in updates {
+            builder = update.clone().apply(builder)?;
         }
         let metadata = builder.build()?.metadata;
-        let location = next_location(&current.metadata, &metadata)?;
+        let location = next_location(from, &metadata)?;
         let change = Change::UpdateTable {
-            table: (&name).into(),
+            table: name.into(),
             entry: entry(&metadata, &location.to_string(), current.folders)?,
             from: current.metadata,
         };
-        self.publish(&name, metadata, &location, change).await
+        self.publish(name, metadata, &location, change, uploads)
+            .await
     }
 
     /// Writes a new metadata file, and commits the `change` that points at it.
@@ -119,13 +138,18 @@ impl BucketCatalog {
         metadata: TableMetadata,
         location: &MetadataLocation,
         change: Change,
+        uploads: impl Future<Output = Result<()>>,
     ) -> Result<Table> {
         // Built first, so that nothing can fail once the commit has landed.
         let table = self.table(name, metadata, &location.to_string())?;
-        let written = table.metadata().write_to(&self.file_io, location).await;
-        // Whatever became of the file, the catalog is unchanged.
-        written.map_err(not_applied)?;
-        let Err(failure) = self.log.commit(change).await else {
+        let (written, uploaded) =
+            join(table.metadata().write_to(&self.file_io, location), uploads).await;
+        // Whatever became of the files, the catalog is unchanged.
+        let committed = match written.and(uploaded) {
+            Ok(()) => self.log.commit(change).await,
+            Err(error) => Err(not_applied(error)),
+        };
+        let Err(failure) = committed else {
             return Ok(table);
         };
         if classify(&failure).is_none_or(|found| found.effect() == Effect::NotApplied)

@@ -10,13 +10,18 @@ mod rejection;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use builder::BucketCatalogBuilder;
 use directory::Change;
+use futures::future::BoxFuture;
 use iceberg::io::FileIO;
 use iceberg::table::Table;
-use iceberg::{Catalog, Namespace, NamespaceIdent, Result, TableCommit, TableCreation, TableIdent};
+use iceberg::{
+    Catalog, Namespace, NamespaceIdent, Result, TableCommit, TableCreation, TableIdent,
+    TableRequirement, TableUpdate,
+};
 use log::CatalogLog;
 pub use log::pending_commit;
 use storage_commit::{CommitStatus, PendingCommit};
@@ -24,7 +29,9 @@ use storage_io::{IntoLocation, Location, Storage};
 
 use crate::catalog::outcome::refused;
 use crate::catalog::tables::Tables;
+use crate::commit::target::Target;
 use crate::error::to_iceberg;
+use crate::{TableWriter, WritableCatalog};
 
 /// Where in the warehouse the log is.
 const CATALOG_FOLDER: &str = "_catalog/";
@@ -35,12 +42,13 @@ const CATALOG_FOLDER: &str = "_catalog/";
 /// of processes may make them. Only a proved lost race is [retryable](iceberg::Error::retryable).
 /// After an unknown outcome nothing is deleted, and [`pending_commit`] gives what to settle.
 ///
-/// Open it once in a process and share it: commits that wait together then share one write.
+/// Open it once in a process and share it or its clones: commits that wait together then share one write.
+#[derive(Clone)]
 pub struct BucketCatalog {
     warehouse: Location,
-    log: CatalogLog,
+    log: Arc<CatalogLog>,
     file_io: FileIO,
-    tables: Tables,
+    tables: Arc<Tables>,
 }
 
 impl BucketCatalog {
@@ -148,7 +156,8 @@ impl Catalog for BucketCatalog {
     }
 
     async fn load_table(&self, table: &TableIdent) -> Result<Table> {
-        self.load(table).await
+        let entry = self.log.latest().await?.table(table)?.clone();
+        self.load(table, entry).await
     }
 
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {
@@ -178,11 +187,49 @@ impl Catalog for BucketCatalog {
     }
 
     async fn update_table(&self, commit: TableCommit) -> Result<Table> {
-        let updated = self.update(commit).await;
-        updated.map_err(|failure| match pending_commit(&failure) {
-            Some(_) => failure,
-            None => refused(failure),
-        })
+        self.update(commit).await.map_err(refused_unless_pending)
+    }
+}
+
+fn refused_unless_pending(failure: iceberg::Error) -> iceberg::Error {
+    match pending_commit(&failure) {
+        Some(_) => failure,
+        None => refused(failure),
+    }
+}
+
+#[async_trait]
+impl WritableCatalog for BucketCatalog {
+    async fn writer(&self, table: &TableIdent) -> Result<TableWriter> {
+        let (target, table) = (Arc::new(self.clone()), self.load_table(table).await?);
+        Ok(TableWriter::new(&self.tables.queues, target, table))
+    }
+}
+
+#[async_trait]
+impl Target for BucketCatalog {
+    async fn reload(&self, known: &Table) -> Result<Table> {
+        let (name, directory) = (known.identifier(), self.log.latest().await?);
+        let entry = directory.table(name)?.clone();
+        if known.metadata_location() == Some(&entry.metadata) {
+            return Ok(known.clone());
+        }
+        self.load(name, entry).await
+    }
+
+    async fn commit(
+        &self,
+        base: &Table,
+        requirements: &[TableRequirement],
+        updates: &[TableUpdate],
+        uploads: BoxFuture<'_, Result<()>>,
+    ) -> Result<Table> {
+        let updated = self.update_from(base, requirements, updates, uploads).await;
+        updated.map_err(refused_unless_pending)
+    }
+
+    fn may_repeat_requests(&self) -> bool {
+        false
     }
 }
 

@@ -14,6 +14,7 @@ use access::Reply;
 use async_trait::async_trait;
 pub use builder::RestCatalogBuilder;
 use client::{Client, Kinds};
+use futures::future::BoxFuture;
 use iceberg::ErrorKind::{self, *};
 use iceberg::io::FileIO;
 use iceberg::spec::FormatVersion;
@@ -35,7 +36,9 @@ use tokio::sync::OnceCell;
 
 use super::outcome::{refused, refused_or_unknown};
 use super::tables::Tables;
+use crate::commit::target::Target;
 use crate::error::invalid;
+use crate::{TableWriter, WritableCatalog};
 
 const OF_NAMESPACE: Kinds = &[(404, NamespaceNotFound), (409, PreconditionFailed)];
 const OF_NEW_NAMESPACE: Kinds = &[(404, NamespaceNotFound), (409, NamespaceAlreadyExists)];
@@ -130,7 +133,7 @@ impl RestCatalog {
         }
     }
 
-    async fn commit(
+    async fn update(
         &self,
         name: &TableIdent,
         mut access: Access,
@@ -308,7 +311,38 @@ impl Catalog for RestCatalog {
             None => Access::of(&self.load_table(&name).await.map_err(refused)?),
         };
         let (requirements, updates) = (commit.take_requirements(), commit.take_updates());
-        self.commit(&name, access, &requirements, &updates).await
+        self.update(&name, access, &requirements, &updates).await
+    }
+}
+
+#[async_trait]
+impl WritableCatalog for RestCatalog {
+    async fn writer(&self, table: &TableIdent) -> Result<TableWriter> {
+        let (target, table) = (Arc::new(self.clone()), self.load_table(table).await?);
+        Ok(TableWriter::new(&self.tables.queues, target, table))
+    }
+}
+
+#[async_trait]
+impl Target for RestCatalog {
+    async fn reload(&self, known: &Table) -> Result<Table> {
+        self.load_table(known.identifier()).await
+    }
+
+    async fn commit(
+        &self,
+        base: &Table,
+        requirements: &[TableRequirement],
+        updates: &[TableUpdate],
+        uploads: BoxFuture<'_, Result<()>>,
+    ) -> Result<Table> {
+        uploads.await.map_err(refused)?;
+        self.update(base.identifier(), Access::of(base), requirements, updates)
+            .await
+    }
+
+    fn may_repeat_requests(&self) -> bool {
+        true
     }
 }
 
