@@ -21,7 +21,7 @@ static NOISE: LazyLock<Bytes> = LazyLock::new(|| {
 
 /// The bytes `range` of the object `key`, in pieces of `piece` bytes, which is at most 1 MiB.
 pub fn pieces(key: &str, range: Range<u64>, piece: u64) -> impl Iterator<Item = Bytes> + use<> {
-    let phase = u64::from(crc32fast::hash(key.as_bytes()));
+    let phase = u64::from(crc_fast::crc32_iso_hdlc(key.as_bytes()));
     range.clone().step_by(piece as usize).map(move |offset| {
         let start = (phase + offset) % PERIOD;
         let end = start + piece.min(range.end - offset);
@@ -30,9 +30,9 @@ pub fn pieces(key: &str, range: Range<u64>, piece: u64) -> impl Iterator<Item = 
 }
 
 pub fn checksum(key: &str, size: u64) -> u32 {
-    let mut hasher = crc32fast::Hasher::new();
+    let mut hasher = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32IsoHdlc);
     pieces(key, 0..size, MIB).for_each(|piece| hasher.update(&piece));
-    hasher.finalize()
+    hasher.finalize() as u32
 }
 
 /// Compares bytes, as they come, with a range of an object.

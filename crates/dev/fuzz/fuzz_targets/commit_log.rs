@@ -37,7 +37,11 @@ fn objects(input: &str) -> Vec<(String, String)> {
     let described = ["base", "change", "receipt"].map(|tag| {
         let own = lines().filter(|(found, _)| *found == tag);
         let text: String = own.map(|(_, json)| format!("{json}\n")).collect();
-        let (offset, length, crc) = (sections.len(), text.len(), crc32c::crc32c(text.as_bytes()));
+        let (offset, length, crc) = (
+            sections.len(),
+            text.len(),
+            crc_fast::crc32_iscsi(text.as_bytes()),
+        );
         sections.push_str(&text);
         format!(r#""object":"{CHECKPOINT}","offset":{offset},"length":{length},"crc32c":{crc}"#)
     });
@@ -59,7 +63,7 @@ fn objects(input: &str) -> Vec<(String, String)> {
         };
         let names = ["$b", "$c", "$r"].iter().zip(&described);
         let json = names.fold(json.to_owned(), |json, (name, by)| json.replace(name, by));
-        let (state, crc) = (FileSet::NAME, crc32c::crc32c(json.as_bytes()));
+        let (state, crc) = (FileSet::NAME, crc_fast::crc32_iscsi(json.as_bytes()));
         let usual =
             || format!(r#"{{"format":1,"kind":"{kind}","state":"{state}","crc32c":{crc}}}"#);
         let header = header.take().unwrap_or_else(usual);

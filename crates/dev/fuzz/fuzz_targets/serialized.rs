@@ -9,7 +9,6 @@ use storage_fuzz::{check_error, check_refusal, require_memory_alone};
 use storage_io::{Attributes, Error, ErrorKind, Key, Mark, Storage, keys};
 
 const PROBES: [&str; 4] = ["mem://b/t/a", "mem://b/t2/a", "memory://b/u/", "mem://c/"];
-const KEYS: [&[Key]; 5] = [keys::COMMON, keys::HTTP, keys::S3, keys::GCS, keys::AZURE];
 
 libfuzzer_sys::fuzz_target!(init: require_memory_alone(), |bytes: &[u8]| {
     use ErrorKind::{Corrupt, InvalidConfig, UnknownScheme, Unsupported};
@@ -50,28 +49,26 @@ fn check_handle(storage: &Storage) {
         let here = in_force(storage, probe);
         assert_eq!(in_force(&sent_on, probe), here, "{probe}");
         for (name, _) in in_force(&stripped, probe).unwrap_or_default() {
-            let mut secrets = KEYS.into_iter().flatten().filter(|key| key.is_secret());
-            assert!(
-                !secrets.any(|key| key.spellings().any(|s| s == name)),
-                "{name}"
-            );
+            // With no cloud linked, a cloud's keys are foreign, and must go too.
+            let is_harmless = |key: &Key| key.matches(&name) && !key.is_secret();
+            assert!(keys::COMMON.iter().any(is_harmless), "{name}");
         }
         if let Some(scoped) = &scoped {
             let there = in_force(scoped, probe);
             match probe.starts_with("mem://b/t/") {
-                true => assert_eq!(there, here.map(used_by_memory)),
+                true => assert_eq!(there.map(used_by_memory), here.map(used_by_memory)),
                 false => assert_eq!(there, Err(ErrorKind::PermissionDenied)),
             }
         }
     }
 }
 
-/// Our own settings at `location`, but for the prefix that `scoped` sets.
+/// The settings at `location`, but for the prefix that `scoped` sets, and the catalog's, which are
+/// serialized only if something may use them.
 fn in_force(storage: &Storage, location: &str) -> Result<Vec<(String, String)>, ErrorKind> {
     let mut properties = storage.properties(location).map_err(|e| e.kind())?;
     properties.retain(|name| {
-        KEYS.into_iter().flatten().any(|key| key.matches(name))
-            && !keys::ALLOWED_PREFIX.matches(name)
+        !keys::CATALOG.iter().any(|key| key.matches(name)) && !keys::ALLOWED_PREFIX.matches(name)
     });
     let set = properties
         .into_iter()

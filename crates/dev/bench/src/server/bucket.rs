@@ -62,10 +62,17 @@ impl Call {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Digest {
     size: u64,
-    crc: crc32fast::Hasher,
+    crc: crc_fast::Digest,
+}
+
+impl Default for Digest {
+    fn default() -> Self {
+        let crc = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32IsoHdlc);
+        Self { size: 0, crc }
+    }
 }
 
 impl Digest {
@@ -180,7 +187,7 @@ impl Bucket {
     fn publish(&self, call: &Call, digest: Digest) {
         let object = Object {
             size: digest.size,
-            crc: Some(digest.crc.finalize()),
+            crc: Some(digest.crc.finalize() as u32),
         };
         self.objects.lock().insert(call.key.clone(), object);
     }
