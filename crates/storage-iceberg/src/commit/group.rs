@@ -181,8 +181,9 @@ impl Operation for &mut Group<'_> {
     }
 
     fn after_lost_race(&mut self, race: &LostRace<'_>) -> Option<Duration> {
-        self.attempts += 1;
+        // The first loss is not held against it, as the head that it began on may have been old.
         let left = race.time_left(self.attempts, self.started).ok()?;
+        self.attempts += 1;
         let is_race = self.refusal.as_ref().is_some_and(Error::retryable);
         let hurries = is_race && HURRY.contains(&self.started.elapsed());
         Some(if hurries { Duration::ZERO } else { left })

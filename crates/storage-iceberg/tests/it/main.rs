@@ -1,6 +1,7 @@
 //! Tests that need no installed server.
 
 mod catalog;
+mod commits;
 mod file_io;
 mod formats;
 mod limits;

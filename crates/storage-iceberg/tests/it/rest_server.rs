@@ -62,11 +62,14 @@ pub(crate) async fn connect_with(
 }
 
 fn create(request: &Request, warehouse: &str) -> (String, TableMetadata) {
-    let asked: CreateTableRequest = serde_json::from_slice(&request.body).unwrap();
+    let mut asked: CreateTableRequest = serde_json::from_slice(&request.body).unwrap();
+    let version = asked.properties.remove("format-version");
     let creation = TableCreation::builder()
         .name(asked.name.clone())
         .location(format!("{warehouse}/{}", asked.name))
         .schema(asked.schema)
+        .partition_spec_opt(asked.partition_spec)
+        .format_version(serde_json::from_str(version.as_deref().unwrap_or("2")).unwrap())
         .properties(asked.properties)
         .build();
     let builder = TableMetadataBuilder::from_table_creation(creation).unwrap();

@@ -33,7 +33,14 @@ impl Warehouse {
 
     /// The same catalog as another process would see it, through a store that can fail.
     pub(crate) async fn faulty(&self, properties: &[(&str, &str)]) -> (BucketCatalog, Faults) {
-        let faults = Faults::new(1);
+        self.faulty_by(Faults::new(1), properties).await
+    }
+
+    pub(crate) async fn faulty_by(
+        &self,
+        faults: Faults,
+        properties: &[(&str, &str)],
+    ) -> (BucketCatalog, Faults) {
         let storage = Storage::builder().properties(properties.iter().copied());
         let storage = storage.layer(faults.clone()).build().unwrap();
         let catalog = BucketCatalog::open(&storage, &self.url).await.unwrap();
