@@ -99,8 +99,8 @@ fn of_causes(error: &opendal::Error, evidence: &Evidence) -> (ErrorKind, bool) {
         Some(kind) => (kind.into(), false),
         // The server said yes, in a way that opendal could not read.
         None if evidence.reply.is_some() => (ErrorKind::Corrupt, false),
-        // An operator's own transport says no more than this.
-        None if error.is_temporary() => (ErrorKind::Connection, false),
+        // An operator's own transport says no more than this. SFTP says it of any refusal.
+        None if evidence.is_transfer && error.is_temporary() => (ErrorKind::Connection, false),
         None => (ErrorKind::Unknown, false),
     }
 }

@@ -24,6 +24,8 @@ tokio::task_local! {
 pub(crate) struct Evidence {
     /// The reply to the last request, if it had one.
     pub(crate) reply: Option<Reply>,
+    /// Whether an HTTP request or a download was under way.
+    pub(crate) is_transfer: bool,
     /// Whether the last request could change the store.
     pub(crate) is_change: bool,
     /// Whether an earlier change got no clear answer, as under a retry layer.
@@ -89,7 +91,7 @@ impl HttpTransport for RecordingTransport {
             let earlier = evidence.reply.take();
             let was_unclear = earlier.is_none_or(|reply| reply.status.is_server_error());
             evidence.follows_doubt |= evidence.is_change && was_unclear;
-            evidence.is_change = is_change;
+            (evidence.is_transfer, evidence.is_change) = (true, is_change);
         });
 
         let response = self.0.fetch(request).await?;

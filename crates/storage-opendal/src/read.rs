@@ -6,7 +6,7 @@ use storage_core::{Body, ByteRange, Bytes, Error, ErrorKind, ReadReply, ReadRequ
 use storage_http::may_be_range;
 
 use crate::bridge::Bridge;
-use crate::errors::{call, translate};
+use crate::errors::translate;
 use crate::evidence::{Span, observe};
 
 impl Bridge {
@@ -105,7 +105,9 @@ fn body(chunks: BufferStream, len: u64) -> Body {
         if left == 0 {
             return Ok(None);
         }
-        let Some(buffer) = call(chunks.try_next()).await? else {
+        let (next, mut evidence) = observe(chunks.try_next()).await;
+        evidence.is_transfer = true;
+        let Some(buffer) = next.map_err(|error| translate(error, &evidence))? else {
             return Err(Error::new(ErrorKind::Corrupt, "the object ended early"));
         };
         let Some(left) = left.checked_sub(buffer.len() as u64) else {
