@@ -91,7 +91,8 @@ async fn the_longest_prefix_wins_on_a_segment_boundary_and_none_is_an_error() {
         assert_eq!(deleted.unwrap().deleted, 2, "{cloud:?}");
         storage.copy(&keys[0], &keys[1]).await.unwrap();
         for request in store.server.take_requests() {
-            let is_data = request.decoded_path().contains("/t/data/");
+            let key = request.query("name").unwrap_or(request.decoded_path());
+            let is_data = key.contains("t/data/");
             assert_eq!(
                 token_of(&request).starts_with("data"),
                 is_data,
