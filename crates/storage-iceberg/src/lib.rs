@@ -1,7 +1,8 @@
-//! Storage for iceberg-rust, and an Iceberg catalog that needs only a bucket.
+//! Iceberg commits with conflict detection, storage for iceberg-rust, and a catalog in a bucket.
 //!
 //! | item | gives |
 //! |---|---|
+//! | [`TableWriter`] | appends, overwrites, deletes, upserts and maintenance |
 //! | [`FileIoFactory`], [`file_io()`] | files on every linked scheme, for any catalog |
 //! | [`RedactedCatalog`] | any catalog on those files, with its secrets kept out of `Debug` |
 //! | [`BucketCatalog`] | a whole catalog, kept in the warehouse itself |
