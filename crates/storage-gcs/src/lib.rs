@@ -1,8 +1,7 @@
 //! The backend for Google Cloud Storage: `gs://` and `gcs://`.
 //!
 //! Linking this crate registers the schemes: `use storage_gcs as _;` is enough. A private
-//! [`Registry`](storage_core::Registry) takes [`GcsFactory`]. The properties are in
-//! [`keys::GCS`].
+//! [`Registry`](storage_core::Registry) takes [`GcsFactory`]. Its `keys()` are the properties.
 //!
 //! It speaks the JSON API, and the XML API for reads, parallel uploads and signed URLs. A
 //! [`Version`](storage_core::Version) is an object's generation.

@@ -1,8 +1,7 @@
 //! The backend for Amazon S3 and stores that speak its API: `s3://`, `s3a://` and `s3n://`.
 //!
 //! Linking this crate registers the schemes: `use storage_s3 as _;` is enough. A private
-//! [`Registry`](storage_core::Registry) takes [`S3Factory`]. The properties are in
-//! [`keys::S3`].
+//! [`Registry`](storage_core::Registry) takes [`S3Factory`]. Its `keys()` are the properties.
 
 mod address;
 mod auth;

@@ -164,9 +164,7 @@ impl Fetch {
                 Err(error) if was_seen && error.kind() == ErrorKind::NotFound => {
                     return Err(replaced(error));
                 }
-                Err(error)
-                    if pin.is_some() && (error.status() == Some(412) || is_declined(&error)) =>
-                {
+                Err(error) if pin.is_some() && may_refuse_the_version(&error) => {
                     if !has_version(target, pin).await {
                         return Err(error);
                     }
@@ -190,6 +188,11 @@ impl Fetch {
             }
         }
     }
+}
+
+fn may_refuse_the_version(error: &Error) -> bool {
+    let is_bad_request = error.status() == Some(400) && error.kind() == ErrorKind::Unknown;
+    error.status() == Some(412) || is_bad_request || is_declined(error)
 }
 
 async fn has_version(target: &Target, version: Option<Version>) -> bool {

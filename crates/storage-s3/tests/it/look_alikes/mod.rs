@@ -47,6 +47,7 @@ async fn reads_give_the_stored_bytes() {
         RangeOfEmptyFails,
         OwnEtagRefused,
         ConditionsUnimplemented,
+        ConditionsAreBadRequests,
         HeadWithoutLength,
         ChecksumsRefused,
     ] {

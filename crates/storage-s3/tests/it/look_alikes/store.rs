@@ -20,6 +20,7 @@ pub(super) enum Quirk {
     RangeOfEmptyFails,
     OwnEtagRefused,
     ConditionsUnimplemented,
+    ConditionsAreBadRequests,
     HeadWithoutLength,
     ChecksumsRefused,
     UploadsUnimplemented,
@@ -72,6 +73,9 @@ impl Store {
                 return Reply::xml_error(412, "PreconditionFailed");
             }
             (_, Quirk::ConditionsUnimplemented) if has("if-match") => return unimplemented,
+            (_, Quirk::ConditionsAreBadRequests) if has("if-match") => {
+                return Reply::xml_error(400, "InvalidArgument");
+            }
             (_, Quirk::RangeRefused) if has("range") => return unimplemented,
             (_, Quirk::RangeIsBadRequest) if has("range") => {
                 return Reply::xml_error(400, "InvalidArgument");
