@@ -32,6 +32,7 @@ mod catalog;
 mod commit;
 mod error;
 mod file_io;
+mod maintenance;
 
 pub use catalog::bucket::{BucketCatalog, BucketCatalogBuilder, pending_commit};
 pub use catalog::outcome::was_refused;
@@ -43,6 +44,7 @@ pub use commit::{
     TableWriter, WritableCatalog, WriteError, WriteResult,
 };
 pub use file_io::{FileIoFactory, file_io};
+pub use maintenance::{Expired, Expiry, Orphan, OrphanSearch};
 #[cfg(feature = "bundle")]
 use storage_bundle as _;
 pub use storage_commit::{CommitStatus, Isolation, PendingCommit};

@@ -3,6 +3,7 @@
 pub(crate) mod bucket;
 mod in_use;
 pub(crate) mod outcome;
+pub(crate) mod raw_metadata;
 pub(crate) mod redacted;
 #[cfg(feature = "rest")]
 pub(crate) mod rest;

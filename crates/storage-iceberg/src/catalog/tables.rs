@@ -57,6 +57,10 @@ impl Tables {
         })
     }
 
+    pub(crate) fn has_factory(&self) -> bool {
+        self.factory.is_some()
+    }
+
     pub(crate) fn build(
         &self,
         name: &TableIdent,

@@ -52,7 +52,7 @@ pub(crate) fn read_all(
     stream::iter(manifests).map(read_one).buffered(at_once)
 }
 
-pub(super) fn at_once(manifests: &[ManifestFile]) -> usize {
+pub(crate) fn at_once(manifests: &[ManifestFile]) -> usize {
     let largest = manifests.iter().map(|m| m.manifest_length).max();
     (BYTES_AT_ONCE / largest.unwrap_or(0).max(1)).clamp(1, READS_AT_ONCE as i64) as usize
 }

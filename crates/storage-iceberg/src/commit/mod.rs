@@ -29,6 +29,7 @@ mod writer;
 pub use change::{Change, Command};
 pub use error::{Conflict, ConflictKind, WriteError, WriteResult};
 pub use file::TableFile;
+pub(crate) use group::HURRY;
 pub use pending::{PendingSnapshot, SnapshotStatus};
 pub(crate) use queue::Queues;
 pub use writer::{Committed, TableWriter, WritableCatalog};

@@ -1,9 +1,14 @@
 //! What a commit needs of a catalog. iceberg-rust's own way in is closed to other crates.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use iceberg::table::Table;
 use iceberg::{Catalog, Result, TableRequirement, TableUpdate};
+use storage_io::Storage;
+
+use crate::maintenance::folders::{Folders, written_in};
 
 #[async_trait]
 pub(crate) trait Target: Catalog {
@@ -25,4 +30,17 @@ pub(crate) trait Target: Catalog {
     /// Whether something on the way, such as a proxy, could send a commit twice. A lost race may
     /// then have been lost to the commit's own first copy.
     fn may_repeat_requests(&self) -> bool;
+
+    /// A handle with the table's access, as a `FileIO` cannot list.
+    async fn storage(&self, table: &Table) -> Result<Storage>;
+
+    /// The table's folders, and what the catalog knows of others.
+    async fn folders(&self, table: &Table) -> Result<Folders> {
+        Ok(Folders::new(&written_in(table.metadata())?))
+    }
+
+    /// Takes out of `keys` those of the files that other tables are known to refer to.
+    async fn spare_shared(&self, _table: &Table, _keys: &mut HashSet<String>) -> Result<()> {
+        Ok(())
+    }
 }

@@ -5,6 +5,7 @@ mod commits;
 mod file_io;
 mod formats;
 mod limits;
+mod maintenance;
 mod outcomes;
 mod purge;
 mod rest;

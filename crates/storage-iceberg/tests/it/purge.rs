@@ -224,3 +224,29 @@ async fn two_purges_at_once_both_finish() {
     tokio::try_join!(slow.purge_table(&t), rival).unwrap();
     assert_eq!(warehouse.files().await, [].into());
 }
+
+#[tokio::test]
+async fn it_empties_the_default_folder_and_no_other() {
+    let (warehouse, foreign) = (Warehouse::new().await, Warehouse::new().await);
+    let (catalog, storage) = (&warehouse.catalog, Storage::new());
+    let table = warehouse.table("t", &[]).await;
+    let own = table.metadata().location().to_owned();
+    let inside = TableCreation {
+        location: Some(format!("{own}/inside")),
+        ..creation("inside", &[])
+    };
+    let inside = foreign.catalog.create_table(&db(), inside).await.unwrap();
+    let inside = append(&foreign.catalog, &inside, 0..5).await.unwrap();
+    write(&table, 10..20).await.unwrap();
+    for stray in ["metadata/lost-m0.avro", "_SUCCESS"] {
+        storage.write(format!("{own}/{stray}"), "").await.unwrap();
+    }
+    let table = relocate(catalog, &table, format!("{}/chosen", warehouse.url)).await;
+    let unproved = write(&table, 20..30).await.unwrap();
+
+    catalog.purge_table(&named("t")).await.unwrap();
+    assert_holds(&inside, 0..5).await;
+    foreign.catalog.purge_table(&named("inside")).await.unwrap();
+    let left = [unproved[0].file_path().to_owned()];
+    assert_eq!(warehouse.files().await, left.into());
+}

@@ -38,6 +38,7 @@ impl BucketCatalogBuilder {
             log: Arc::new(log.map_err(to_iceberg)?),
             file_io: tables.file_io(properties)?,
             tables: Arc::new(tables),
+            storage,
             warehouse,
         })
     }

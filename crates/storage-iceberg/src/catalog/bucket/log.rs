@@ -12,6 +12,7 @@ use storage_commit::{
 use storage_io::{Location, Storage, causes};
 
 use super::directory::{Change, Directory};
+use super::trim::Trimmer;
 use crate::error::to_iceberg;
 
 /// The commit to a [`BucketCatalog`](super::BucketCatalog) that `error` leaves in doubt, through
@@ -26,6 +27,7 @@ pub fn pending_commit<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Pen
 
 pub(super) struct CatalogLog {
     pub(super) engine: Engine<Log<Directory>>,
+    pub(super) trimmer: Trimmer,
 }
 
 impl CatalogLog {
@@ -35,8 +37,9 @@ impl CatalogLog {
         let mut properties = storage.properties(folder)?;
         properties.retain(|name| !keys::RETRY_COUNT.matches(name));
         let retries = Retries::from_properties(&properties)?;
+        let trimmer = Trimmer::new(storage, folder, &properties)?;
         let engine = Engine::new(Log::open(storage, folder).await?, retries);
-        Ok(Self { engine })
+        Ok(Self { engine, trimmer })
     }
 
     /// The state with every change that was acknowledged before this call.
@@ -56,7 +59,7 @@ impl CatalogLog {
         let outcome = self.engine.commit(transaction).await;
         let (change, planned_on) = &*step.0;
         let before = std::mem::take(&mut *planned_on.lock());
-        let outcome = outcome.map(drop);
+        let outcome = outcome.map(|it| self.trimmer.trim_if_due(self.engine.log(), it.version));
         let outcome = outcome.map_err(|failure| explain(failure, change, &before));
         (before, outcome)
     }

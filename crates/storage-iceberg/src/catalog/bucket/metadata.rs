@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use futures::future::{join, ready};
-use iceberg::spec::{TableMetadata, TableMetadataBuilder};
+use futures::stream;
+use iceberg::spec::{MetadataLog, TableMetadata, TableMetadataBuilder};
 use iceberg::table::Table;
 use iceberg::{
     Catalog, MetadataLocation, Result, TableCommit, TableCreation, TableIdent, TableRequirement,
@@ -15,10 +16,13 @@ use uuid::Uuid;
 use super::directory::{Change, TableEntry};
 use super::rejection::Rejection;
 use super::{BucketCatalog, names};
+use crate::commit::settings;
 use crate::error::{is_not_found, not_applied, to_iceberg};
+use crate::maintenance::folders::written_in;
 
 /// The property of a namespace that names the folder for its new tables.
 const NAMESPACE_LOCATION: &str = "location";
+const DELETE_AFTER_COMMIT: &str = "write.metadata.delete-after-commit.enabled";
 
 impl BucketCatalog {
     pub(super) async fn read(&self, name: &TableIdent, location: &str) -> Result<Table> {
@@ -120,15 +124,40 @@ impl BucketCatalog {
         for update in updates {
             builder = update.clone().apply(builder)?;
         }
-        let metadata = builder.build()?.metadata;
+        let built = builder.build()?;
+        let metadata = built.metadata;
+        self.check_keeps_refs(base, updates, &metadata).await?;
+        let deletes_old = settings::flag(&metadata, DELETE_AFTER_COMMIT, false)?;
         let location = next_location(from, &metadata)?;
+        let entry = entry(&metadata, &location.to_string(), current.folders)?;
         let change = Change::UpdateTable {
             table: name.into(),
-            entry: entry(&metadata, &location.to_string(), current.folders)?,
+            entry: entry.clone(),
             from: current.metadata,
         };
-        self.publish(name, metadata, &location, change, uploads)
-            .await
+        let table = self
+            .publish(name, metadata, &location, change, uploads)
+            .await?;
+        if deletes_old && !built.expired_metadata_logs.is_empty() {
+            self.delete_old_metadata(&entry, built.expired_metadata_logs)
+                .await;
+        }
+        Ok(table)
+    }
+
+    /// It never fails the commit. A table that is registered twice may still need the files.
+    async fn delete_old_metadata(&self, table: &TableEntry, old: Vec<MetadataLog>) {
+        let (now, folders) = (self.log.engine.current(), self.own_folders(table));
+        let names = now
+            .state()
+            .tables()
+            .filter(|(_, it)| it.uuid == table.uuid)
+            .count();
+        let mut paths = Vec::from_iter(old.into_iter().map(|entry| entry.metadata_file));
+        paths.retain(|path| names == 1 && folders.own_key(path).is_some());
+        if let Err(error) = self.file_io.delete_stream(stream::iter(paths)).await {
+            tracing::warn!(%error, "could not delete a table's old metadata");
+        }
     }
 
     /// Writes a new metadata file, and commits the `change` that points at it.
@@ -172,15 +201,7 @@ fn entry(
     location: &str,
     mut folders: BTreeSet<String>,
 ) -> Result<TableEntry> {
-    let properties = metadata.table_properties();
-    let set = [
-        Some(metadata.location().to_owned()),
-        properties.write_metadata_path()?,
-        properties.write_data_location()?,
-        properties.write_folder_storage_location()?,
-        properties.write_object_storage_location()?,
-    ];
-    folders.extend(set.into_iter().flatten());
+    folders.extend(written_in(metadata)?);
     Ok(TableEntry {
         uuid: metadata.uuid(),
         metadata: location.to_owned(),

@@ -5,10 +5,13 @@ mod directory;
 mod log;
 mod metadata;
 mod names;
+mod neighbours;
 mod purge;
+mod refs;
 mod rejection;
+mod trim;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -31,6 +34,7 @@ use crate::catalog::outcome::refused;
 use crate::catalog::tables::Tables;
 use crate::commit::target::Target;
 use crate::error::to_iceberg;
+use crate::maintenance::folders::Folders;
 use crate::{TableWriter, WritableCatalog};
 
 /// Where in the warehouse the log is.
@@ -43,10 +47,22 @@ const CATALOG_FOLDER: &str = "_catalog/";
 /// After an unknown outcome nothing is deleted, and [`pending_commit`] gives what to settle.
 ///
 /// Open it once in a process and share it or its clones: commits that wait together then share one write.
+///
+/// It trims its log in the background, once in `catalog.log.keep-versions` (1,000) versions. It keeps
+/// at least that many, and all that are younger than `catalog.log.keep-age` (24 hours). A table's
+/// `write.metadata.delete-after-commit.enabled` is honoured.
+///
+/// `purge_table` deletes the files that the table refers to. If its folder is the default one,
+/// `NAME-UUID`, and no other table shares that, it deletes all else in there too. It never deletes a
+/// file that another table of the catalog refers to.
+///
+/// A commit that would silently lose a branch or tag is refused. That is any commit to a table of
+/// format 1 which has one beside `main`.
 #[derive(Clone)]
 pub struct BucketCatalog {
     warehouse: Location,
     log: Arc<CatalogLog>,
+    storage: Storage,
     file_io: FileIO,
     tables: Arc<Tables>,
 }
@@ -75,9 +91,10 @@ impl BucketCatalog {
         Ok(())
     }
 
-    /// Waits for a checkpoint that is being written in the background. Exiting without this loses
-    /// no commit.
+    /// Waits for a checkpoint or a trim of the log that runs in the background. Exiting without
+    /// this loses no commit.
     pub async fn flush(&self) {
+        self.log.trimmer.flush().await;
         self.log.engine.log().flush().await;
     }
 }
@@ -230,6 +247,24 @@ impl Target for BucketCatalog {
 
     fn may_repeat_requests(&self) -> bool {
         false
+    }
+
+    async fn storage(&self, _: &Table) -> Result<Storage> {
+        Ok(self.storage.clone())
+    }
+
+    async fn folders(&self, table: &Table) -> Result<Folders> {
+        let name = table.identifier();
+        let entry = self.log.latest().await?.table(name)?.clone();
+        if entry.uuid != table.metadata().uuid() {
+            return Err(rejection::Rejection::Replaced(name.clone()).into());
+        }
+        self.folders_around(&entry, Some(name)).await
+    }
+
+    async fn spare_shared(&self, table: &Table, keys: &mut HashSet<String>) -> Result<()> {
+        self.remove_keys_in_use(keys, Some(table.identifier()))
+            .await
     }
 }
 

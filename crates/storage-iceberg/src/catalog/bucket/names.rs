@@ -59,6 +59,12 @@ pub(super) fn table_folder(parent: &Location, name: &str, uuid: Uuid) -> Locatio
     parent.join(format!("{}-{}", slug(name), uuid.simple()))
 }
 
+/// Whether [`table_folder`] made `folder` for the table with this UUID.
+pub(super) fn is_folder_of(folder: &Location, uuid: Uuid) -> bool {
+    let key = folder.key().trim_end_matches('/');
+    key.ends_with(&format!("-{}", uuid.simple()))
+}
+
 /// One path segment that every store and engine reads alike. It never starts with `_`, which is
 /// left to the catalog's own folder.
 fn slug(name: &str) -> String {

@@ -1,29 +1,27 @@
 //! Deleting a dropped table's files, and no other table's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use iceberg::spec::TableMetadata;
+use futures::stream;
 use iceberg::table::Table;
-use iceberg::{Error, Result, TableIdent};
+use iceberg::{Result, TableIdent};
 use storage_io::Location;
 
 use super::directory::{Change, TableEntry};
-use super::{BucketCatalog, CATALOG_FOLDER, pending_commit};
-use crate::error::is_not_found;
+use super::{BucketCatalog, names, pending_commit};
+use crate::commit::settings;
+use crate::maintenance::folders::{Folders, holds};
+use crate::maintenance::listing::Listing;
+use crate::maintenance::reach::{Reach, unlogged_metadata};
 
-const READS_AT_ONCE: usize = 32;
-const TABLES_AT_ONCE: usize = 4;
-/// Tables that change while the others are read are read again. A busy catalog never stands still.
-const MAX_PASSES: usize = 3;
-
-/// The files that a table refers to.
+/// What a listing adds to the files that a table refers to.
 #[derive(Default)]
-struct References {
-    data: HashSet<String>,
-    manifests: HashSet<String>,
-    /// Manifest lists, statistics and earlier metadata files.
-    others: HashSet<String>,
+struct Leftovers {
+    files: Vec<String>,
+    /// The folders in which everything is the table's.
+    folders: Vec<Location>,
+    /// The keys of all that is in those.
+    listed: Vec<String>,
 }
 
 impl BucketCatalog {
@@ -47,139 +45,76 @@ impl BucketCatalog {
 
     async fn delete_files(&self, name: &TableIdent, dropped: &TableEntry) -> Result<()> {
         let table = self.read(name, &dropped.metadata).await?;
-        let mut files = references(&table).await?;
-        if !table.metadata().table_properties().gc_enabled()? {
-            files.data.clear();
+        // A gap is no obstacle: an earlier purge that failed has deleted some files already.
+        let mut reach = Reach::of(&table).await?;
+        reach.metadata.extend(unlogged_metadata(&table).await?);
+        let folders = self.folders_around(dropped, None).await?;
+        let (mut contents, mut leftovers) = (Vec::new(), Leftovers::default());
+        if settings::flag(table.metadata(), "gc.enabled", true)? {
+            leftovers = self.leftovers(&table, &reach, &folders).await?;
+            contents.extend(
+                [reach.data, reach.deletes, reach.removed]
+                    .into_iter()
+                    .flatten(),
+            );
+            contents.extend(leftovers.files);
         }
-        let folders = dropped.folders.iter().map(|folder| Location::parse(folder));
-        let folders: Vec<_> = folders.flatten().collect();
-        let log = self.warehouse.join(CATALOG_FOLDER);
-        let own_key = |path: &String| {
-            let file = Location::parse(path).ok()?;
-            let is_ours = folders.iter().any(|folder| holds(folder, &file)) && !holds(&log, &file);
-            is_ours.then(|| file.key().to_owned())
-        };
+        reach.metadata.remove(&dropped.metadata);
+        let others = [reach.lists, reach.statistics, reach.metadata];
         // A file goes before the one that names it, so that a second purge finds what is left.
-        let current = HashSet::from([dropped.metadata.clone()]);
-        let stages = [files.data, files.manifests, files.others, current];
-        let mut unused = stages.iter().flatten().filter_map(own_key).collect();
-        self.remove_keys_in_use(&mut unused).await?;
+        let stages = [
+            contents,
+            Vec::from_iter(reach.manifests),
+            others.into_iter().flatten().collect(),
+            vec![dropped.metadata.clone()],
+        ];
+        let own_key = |path: &String| folders.own_key(path);
+        let mut unused: HashSet<_> = stages.iter().flatten().filter_map(own_key).collect();
+        unused.extend(leftovers.listed);
+        let own = unused.len();
+        self.remove_keys_in_use(&mut unused, None).await?;
+        let shares_nothing = unused.len() == own;
         for mut paths in stages {
-            paths.retain(|path| own_key(path).is_some_and(|key| unused.contains(&key)));
+            paths.retain(|path| own_key(path).is_some_and(|key| unused.remove(&key)));
             self.file_io.delete_stream(stream::iter(paths)).await?;
         }
-        Ok(())
-    }
-
-    /// Takes out of `keys` those of the files that any table of the catalog refers to. Stores are
-    /// not told apart, as one has many spellings, and the mistake only keeps a file.
-    async fn remove_keys_in_use(&self, keys: &mut HashSet<String>) -> Result<()> {
-        let (mut read, mut gone) = (HashSet::new(), HashMap::new());
-        for pass in 0.. {
-            let directory = self.log.latest().await?;
-            let tables = directory
-                .tables()
-                .map(|(name, t)| (name, t.metadata.clone()));
-            let unread: Vec<_> = tables.filter(|(_, at)| !read.contains(at)).collect();
-            // Only a table that has left the catalog since may have lost its metadata.
-            if let Some(error) = unread.iter().find_map(|(_, at)| gone.remove(at)) {
-                return Err(error);
-            }
-            if unread.is_empty() || pass == MAX_PASSES {
-                break;
-            }
-            let mut tables = stream::iter(unread)
-                .map(|(name, metadata)| async move {
-                    let files = async { references(&self.read(&name, &metadata).await?).await };
-                    let files = files.await;
-                    let may_share =
-                        |error: Error| error.with_context("may share its files", name.to_string());
-                    (metadata, files.map_err(may_share))
-                })
-                .buffer_unordered(TABLES_AT_ONCE);
-            while let Some((metadata, files)) = tables.next().await {
-                let files = match files {
-                    Err(error) if is_not_found(&error) => {
-                        gone.insert(metadata, error);
-                        continue;
-                    }
-                    files => files?,
-                };
-                let paths = files
-                    .data
-                    .iter()
-                    .chain(&files.manifests)
-                    .chain(&files.others);
-                for file in paths
-                    .chain([&metadata])
-                    .flat_map(|path| Location::parse(path))
-                {
-                    keys.remove(file.key());
-                }
-                read.insert(metadata);
+        // What no listing shows: empty folders, links and temporary files.
+        for folder in leftovers.folders.iter().filter(|_| shares_nothing) {
+            if let Err(error) = self.storage.delete_prefix(folder).await {
+                tracing::warn!(%error, "could not remove the folder of a purged table");
             }
         }
         Ok(())
     }
-}
 
-/// The scheme is not compared, as `s3a` and `s3` are one.
-fn holds(folder: &Location, file: &Location) -> bool {
-    folder.authority() == file.authority() && file.key_within(folder.key()).is_some()
-}
-
-async fn references(table: &Table) -> Result<References> {
-    let metadata = table.metadata();
-    let mut files = References::default();
-
-    let snapshots: Vec<_> = metadata.snapshots().cloned().collect();
-    let mut lists = stream::iter(snapshots)
-        .map(|snapshot| table.manifest_list_reader(&snapshot))
-        .map(|list| async move { unless_gone(list.load().await) })
-        .buffer_unordered(READS_AT_ONCE);
-    let mut manifests = HashMap::new();
-    while let Some(list) = lists.try_next().await? {
-        let entries = list.into_iter().flat_map(|list| list.consume_entries());
-        manifests.extend(entries.map(|manifest| (manifest.manifest_path.clone(), manifest)));
-    }
-    files.manifests.extend(manifests.keys().cloned());
-
-    let mut manifests = stream::iter(manifests.into_values())
-        .map(|manifest| async move { unless_gone(table.manifest_reader().read(&manifest).await) })
-        .buffer_unordered(READS_AT_ONCE);
-    while let Some(manifest) = manifests.try_next().await? {
-        let entries = manifest.iter().flat_map(|manifest| manifest.entries());
-        files.data.extend(entries.map(|e| e.file_path().to_owned()));
-    }
-
-    files.others = earlier_metadata(table).await?;
-    let lists = metadata.snapshots().map(|s| s.manifest_list());
-    let statistics = metadata.statistics_iter().map(|s| &*s.statistics_path);
-    let by_partition = metadata.partition_statistics_iter();
-    let by_partition = by_partition.map(|s| &*s.statistics_path);
-    let rest = lists.chain(statistics).chain(by_partition);
-    files.others.extend(rest.map(str::to_owned));
-    Ok(files)
-}
-
-/// A metadata file names only the last hundred before it, so the oldest of those is read in turn.
-async fn earlier_metadata(table: &Table) -> Result<HashSet<String>> {
-    let mut found = HashSet::new();
-    let mut log = table.metadata().metadata_log().to_vec();
-    while let Some(oldest) = log.first().map(|entry| entry.metadata_file.clone())
-        && !found.contains(&oldest)
-    {
-        found.extend(log.into_iter().map(|entry| entry.metadata_file));
-        let earlier = unless_gone(TableMetadata::read_from(table.file_io(), oldest).await)?;
-        log = earlier.map_or_else(Vec::new, |earlier| earlier.metadata_log().to_vec());
-    }
-    Ok(found)
-}
-
-/// An earlier purge that failed has deleted some files already.
-fn unless_gone<T>(read: Result<T>) -> Result<Option<T>> {
-    match read {
-        Err(error) if is_not_found(&error) => Ok(None),
-        other => other.map(Some),
+    /// Only a folder that is named for the table's UUID is known to have been made for it.
+    async fn leftovers(&self, table: &Table, reach: &Reach, around: &Folders) -> Result<Leftovers> {
+        let mut leftovers = Leftovers::default();
+        for folder in &around.own {
+            if !names::is_folder_of(folder, table.metadata().uuid())
+                || around.other_table_in(folder).is_some()
+                || around.log.iter().any(|log| holds(folder, log))
+            {
+                continue;
+            }
+            let mut listing = match Listing::of(&self.storage, folder).await {
+                // The handle need not reach the store that a factory does.
+                Err(_) if self.tables.has_factory() => continue,
+                listing => listing?,
+            };
+            let keys = listing
+                .files
+                .iter()
+                .map(|file| file.location.key().to_owned());
+            leftovers.listed.extend(keys);
+            if listing.keep_unreached(table, reach).await?.is_none() {
+                let files = listing.files.iter().map(|file| file.location.to_string());
+                leftovers.files.extend(files);
+                leftovers
+                    .folders
+                    .extend((!listing.has_other_table).then(|| folder.clone()));
+            }
+        }
+        Ok(leftovers)
     }
 }

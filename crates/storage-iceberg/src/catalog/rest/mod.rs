@@ -31,7 +31,7 @@ use parking_lot::Mutex;
 use path::{escaped, levels, namespace_path, table_path};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use storage_io::{Effect, classify};
+use storage_io::{Effect, Storage, classify};
 use tokio::sync::OnceCell;
 
 use super::outcome::{refused, refused_or_unknown};
@@ -94,14 +94,8 @@ impl RestCatalog {
 
     /// The table in the reply to a load, a create or a register.
     async fn table(&self, name: &TableIdent, reply: &[u8]) -> Result<Table> {
-        let (client, reply) = (self.client().await?, Reply::parse(reply)?);
-        let properties = access::properties(
-            client.properties.clone(),
-            &self.given,
-            &format!("{}{}", client.root, table_path(name)?),
-            &reply,
-            self.tables.handles.base(),
-        );
+        let reply = Reply::parse(reply)?;
+        let properties = self.storage_properties(name, &reply).await?;
         let table = self.tables.build(
             name,
             reply.metadata.into(),
@@ -110,6 +104,21 @@ impl RestCatalog {
         )?;
         self.recent.lock().put(name.clone(), Access::of(&table));
         Ok(table)
+    }
+
+    async fn storage_properties(
+        &self,
+        name: &TableIdent,
+        reply: &Reply,
+    ) -> Result<HashMap<String, String>> {
+        let client = self.client().await?;
+        Ok(access::properties(
+            client.properties.clone(),
+            &self.given,
+            &format!("{}{}", client.root, table_path(name)?),
+            reply,
+            self.tables.handles.base(),
+        ))
     }
 
     /// Every item of a listing. `path` ends where a parameter can follow.
@@ -343,6 +352,13 @@ impl Target for RestCatalog {
 
     fn may_repeat_requests(&self) -> bool {
         true
+    }
+
+    async fn storage(&self, table: &Table) -> Result<Storage> {
+        let (name, client) = (table.identifier(), self.client().await?);
+        let reply = Reply::parse(&client.get_bytes(&table_path(name)?, OF_TABLE).await?)?;
+        let properties = self.storage_properties(name, &reply).await?;
+        self.tables.handles.handle(properties.into_iter().collect())
     }
 }
 

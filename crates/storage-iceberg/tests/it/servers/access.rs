@@ -3,12 +3,15 @@
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use iceberg::io::FileIO;
 use iceberg::table::Table;
 use iceberg::{Catalog, CatalogBuilder};
 use serde_json::{Value, json};
-use storage_iceberg::{FileIoFactory, RestCatalog, RestCatalogBuilder, classify};
+use storage_iceberg::{
+    FileIoFactory, OrphanSearch, RestCatalog, RestCatalogBuilder, WritableCatalog, classify,
+};
 use storage_io::ErrorKind;
 use storage_test_servers::external::{Bucket, minio};
 use storage_test_servers::{Catalog as Server, Fault, FaultProxy, Reply, Request};
@@ -22,7 +25,9 @@ import json
 sts = boto3.client("sts", endpoint_url=os.environ["ENDPOINT"], region_name="us-east-1",
     aws_access_key_id=os.environ["ACCESS_KEY"], aws_secret_access_key=os.environ["SECRET_KEY"])
 policy = {"Version": "2012-10-17", "Statement": [
-    {"Effect": "Allow", "Action": ["s3:*"], "Resource": [f"arn:aws:s3:::{sys.argv[1]}/t/*"]}]}
+    {"Effect": "Allow", "Action": ["s3:*"], "Resource": [f"arn:aws:s3:::{sys.argv[1]}/t/*"]},
+    {"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": [f"arn:aws:s3:::{sys.argv[1]}"],
+        "Condition": {"StringLike": {"s3:prefix": ["t/*"]}}}]}
 leases = [sts.assume_role(RoleArn="arn:aws:iam::000000000000:role/table", RoleSessionName="test",
     Policy=json.dumps(policy), DurationSeconds=900)["Credentials"] for _ in range(4)]
 print(json.dumps([{
@@ -151,6 +156,20 @@ async fn a_scan_and_an_append_outlive_their_credentials() {
         classify(&refused).unwrap().kind(),
         ErrorKind::CredentialsMissing
     );
+}
+
+#[tokio::test]
+async fn orphans_are_found_and_deleted_with_the_tables_credentials() {
+    let vending = Vending::start().await;
+    let (catalog, table) = filled(&vending.server).await;
+    let stray = write(&table, 30..40).await.unwrap();
+    let search = OrphanSearch::default().older_than(Duration::ZERO);
+    let writer = catalog.writer(&named("t")).await.unwrap();
+    let deleted = writer.delete_orphans(search.allow_recent()).await.unwrap();
+    let deleted: Vec<_> = deleted.iter().map(|it| &*it.location).collect();
+    assert_eq!(deleted, [stray[0].file_path()]);
+    assert!(!table.file_io().exists(deleted[0]).await.unwrap());
+    assert_holds(&table, 0..30).await;
 }
 
 /// If this fails, the stock catalog has learned to vend, and the wrapper may be able to go.
