@@ -33,6 +33,7 @@ mod commit;
 mod error;
 mod file_io;
 mod maintenance;
+mod rows;
 
 pub use catalog::bucket::{BucketCatalog, BucketCatalogBuilder, pending_commit};
 pub use catalog::outcome::was_refused;
@@ -44,7 +45,10 @@ pub use commit::{
     TableWriter, WritableCatalog, WriteError, WriteResult,
 };
 pub use file_io::{FileIoFactory, file_io};
-pub use maintenance::{Expired, Expiry, Orphan, OrphanSearch};
+pub use maintenance::{
+    Compacted, CompactedFiles, CompactionTask, Expired, Expiry, Orphan, OrphanSearch,
+};
+pub use rows::{Rows, WrittenFiles};
 #[cfg(feature = "bundle")]
 use storage_bundle as _;
 pub use storage_commit::{CommitStatus, Isolation, PendingCommit};

@@ -74,6 +74,7 @@ impl Members {
             staging,
             base: history::head(table, &self.branch),
             snapshots: Vec::new(),
+            of_others: 0,
         };
         let has_keys = self.all.iter().any(|member| member.key.is_some());
         let mut keys = has_keys
@@ -230,6 +231,7 @@ async fn add_member(chain: &mut Chain<'_>, member: &mut Member) -> WriteResult<(
     for step in &mut member.steps {
         chain.validate(step).await?;
     }
+    chain.of_others = chain.snapshots.len();
     let count = member.steps.len();
     for (number, step) in (1..).zip(&mut member.steps) {
         let is_last = number == count;

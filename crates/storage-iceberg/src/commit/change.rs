@@ -18,6 +18,8 @@ pub struct Change {
     pub(super) filter: Predicate,
     pub(super) command: Option<Command>,
     pub(super) must_exist: bool,
+    /// For an overwrite: the files that may match in part, whose matching rows it takes out itself.
+    pub(super) examined: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +55,7 @@ impl Change {
             filter: Predicate::AlwaysTrue,
             command: None,
             must_exist: false,
+            examined: Vec::new(),
         }
     }
 
@@ -124,6 +127,15 @@ impl Change {
     /// Also removes `files`.
     pub fn removing(mut self, files: impl IntoIterator<Item = TableFile>) -> Self {
         self.removed.extend(files);
+        self
+    }
+
+    /// Lets an overwrite pass the data files at `paths`, which were read. Their matching rows go
+    /// with `removed`, or by the deletes that it adds. With no paths, its filter removes all.
+    pub(crate) fn examined(mut self, paths: Vec<String>, removed: Vec<TableFile>) -> Self {
+        if !paths.is_empty() {
+            (self.examined, self.removed) = (paths, removed);
+        }
         self
     }
 

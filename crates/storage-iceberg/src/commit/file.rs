@@ -10,6 +10,7 @@ use iceberg::spec::{
     ManifestStatus, PartitionSpecRef, PrimitiveLiteral, SchemaRef, TableMetadata,
 };
 use iceberg::table::Table;
+use uuid::Uuid;
 
 use super::filter::{Stats, widened};
 use crate::error::invalid;
@@ -21,6 +22,8 @@ pub struct TableFile {
     pub(crate) schema: SchemaRef,
     pub(crate) spec: PartitionSpecRef,
     pub(crate) entry: ManifestEntryRef,
+    /// The only table that may take it, if that is known.
+    pub(crate) written_for: Option<Uuid>,
 }
 
 /// A spec's id and its values. Equal values are equal here, whatever their type was promoted to.
@@ -77,6 +80,7 @@ impl TableFile {
             schema,
             spec,
             entry,
+            written_for: None,
         })
     }
 

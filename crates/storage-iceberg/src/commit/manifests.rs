@@ -35,6 +35,7 @@ pub(crate) async fn read(table: &Table, manifest: &ManifestFile) -> Result<Vec<T
         schema: schema.clone(),
         spec: spec.clone(),
         entry,
+        written_for: None,
     };
     Ok(entries.into_iter().map(file).collect())
 }
@@ -57,13 +58,13 @@ pub(crate) fn at_once(manifests: &[ManifestFile]) -> usize {
     (BYTES_AT_ONCE / largest.unwrap_or(0).max(1)).clamp(1, READS_AT_ONCE as i64) as usize
 }
 
-/// Runs work that keeps a core busy beside its caller, and makes its panic an error.
-pub(crate) async fn in_task<T: Send + 'static>(
+/// Runs work that keeps a core busy beside its caller, from now on, and makes its panic an error.
+pub(crate) fn in_task<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
+) -> impl Future<Output = Result<T>> + Send + 'static {
     let failed = |cause| Error::new(ErrorKind::Unexpected, "a task failed").with_source(cause);
     let task = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work));
-    task.await.map_err(failed)?
+    async move { task.await.map_err(failed)? }
 }
 
 /// Other engines escape these names in a manifest. iceberg-rust does not, and would lose the values.

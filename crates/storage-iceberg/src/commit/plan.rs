@@ -26,6 +26,8 @@ pub(super) struct Plan {
     pub(super) named_data: DataIndex,
     /// The data files that get a deletion vector.
     pub(super) vector_targets: HashSet<String>,
+    /// The data files that the scope does not remove, though they may match.
+    pub(super) examined: HashSet<String>,
     pub(super) scope: Scope,
     pub(super) checks: Checks,
     /// For a rewrite: the data sequence number of the new files, which is that of `start`.
@@ -84,7 +86,7 @@ impl Plan {
         start: Option<i64>,
         isolation: Option<Isolation>,
     ) -> WriteResult<Self> {
-        check_files(&change)?;
+        check_files(&change, read)?;
         let kind = change.kind;
         let sequence_number = match (kind, start) {
             (Kind::Rewrite, Some(start)) => {
@@ -113,6 +115,7 @@ impl Plan {
             named_ids: change.removed.iter().map(TableFile::id).collect(),
             named_data: change.removed.iter().collect(),
             vector_targets: vectors.filter_map(TableFile::target).collect(),
+            examined: change.examined.into_iter().collect(),
             named: change.removed,
             added: change.added,
             scope,
@@ -149,7 +152,11 @@ impl Plan {
     }
 }
 
-fn check_files(change: &Change) -> Result<()> {
+fn check_files(change: &Change, table: &TableMetadata) -> Result<()> {
+    let kind = match change.examined.is_empty() {
+        true => change.kind,
+        false => Kind::RowDelta,
+    };
     let (mut seen, mut targets) = (HashSet::new(), HashSet::new());
     for file in &change.added {
         manifests::check_field_names(&file.spec)?;
@@ -158,7 +165,9 @@ fn check_files(change: &Change) -> Result<()> {
             .content_offset()
             .and(data.content_size_in_bytes())
             .is_some();
-        let why = match change.kind {
+        let is_foreign = file.written_for.is_some_and(|uuid| uuid != table.uuid());
+        let why = match kind {
+            _ if is_foreign => "was written for another table",
             _ if !seen.insert(file.id()) => "is added twice",
             _ if data.first_row_id().is_some() => "is new, and must have no `first_row_id`",
             _ if file.is_data() => continue,
@@ -184,7 +193,7 @@ fn check_files(change: &Change) -> Result<()> {
         data.map(|file| u128::from(file.entry.record_count())).sum()
     };
     let removes_deletes = change.removed.iter().any(|file| !file.is_data());
-    Err(invalid(match change.kind {
+    Err(invalid(match kind {
         Kind::Rewrite if rows(&change.added) > rows(&change.removed) => {
             "a rewrite must not add more rows than it removes"
         }
@@ -237,6 +246,9 @@ fn checks(change: &Change, read: &TableMetadata, isolation: Option<Isolation>) -
             data_added_in_scope: is_serializable()?,
             deletes_added_in_scope: true,
             data_removed_in_scope: true,
+            deletes_added_to_named: removes_data,
+            named_removed: removes_data,
+            vectors_added,
             ..none
         },
         Kind::Replace => Checks {

@@ -184,7 +184,7 @@ fn key(manifest: &ManifestFile) -> (bool, String) {
 impl Removal<'_> {
     fn removes_data_file(&self, file: &TableFile) -> WriteResult<bool> {
         let (plan, path) = (self.plan, file.path());
-        if !plan.removes_scope() {
+        if !plan.removes_scope() || plan.examined.contains(path) {
             let goes = plan.named_data.get(path).is_some();
             // Its rows would come under equality deletes that are older than they are.
             if goes

@@ -35,6 +35,8 @@ pub(super) struct Chain<'a> {
     /// The branch's head in the table.
     pub(super) base: Option<&'a SnapshotRef>,
     pub(super) snapshots: Vec<SnapshotRef>,
+    /// How many of them came before the transaction that is being added.
+    pub(super) of_others: usize,
 }
 
 impl Step {
@@ -101,6 +103,7 @@ impl Chain<'_> {
             let landed = history::since(table, self.base, plan.start).unwrap_or_default();
             landed
                 .iter()
+                .chain(&self.snapshots[..self.of_others])
                 .map(|s| s.snapshot_id())
                 .collect::<HashSet<_>>()
         });

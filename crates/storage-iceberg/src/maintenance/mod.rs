@@ -1,5 +1,6 @@
 //! Keeping a table small, beside its running writers.
 
+mod compact;
 mod expire;
 mod expire_commit;
 pub(crate) mod folders;
@@ -8,6 +9,7 @@ mod orphans;
 pub(crate) mod reach;
 mod retention;
 
+pub use compact::{Compacted, CompactedFiles, CompactionTask};
 pub use expire::Expired;
 pub use orphans::{Orphan, OrphanSearch};
 pub use retention::Expiry;

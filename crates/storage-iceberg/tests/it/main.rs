@@ -10,6 +10,7 @@ mod outcomes;
 mod purge;
 mod rest;
 mod rest_server;
+mod rows;
 #[cfg(feature = "servers")]
 mod servers;
 mod tables;

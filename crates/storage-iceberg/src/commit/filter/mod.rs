@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use iceberg::Result;
 use iceberg::expr::{Bind, BoundPredicate, Predicate};
-use iceberg::spec::{PartitionSpec, SchemaRef};
+use iceberg::spec::{PartitionSpec, PrimitiveType, SchemaRef, Transform};
 use parking_lot::Mutex;
 use stats::Test;
 pub(crate) use stats::{Matches, Stats, widened};
@@ -93,12 +93,18 @@ impl Node {
             Binary(it) => (it.term(), Test::new(it.op(), [it.literal()])),
             Set(it) => (it.term(), Test::new(it.op(), it.literals())),
         };
+        let is_date = *column.field().field_type == PrimitiveType::Date.into();
         let column = column.field().id;
         let (mut necessary, mut sufficient) = (Vec::new(), Vec::new());
         for (position, field) in spec.fields().iter().enumerate() {
             let transform = field.transform;
-            let is_identity = transform == iceberg::spec::Transform::Identity;
-            if field.source_id == column && (is_identity || !test.has_extreme()) {
+            let projects = match transform {
+                Transform::Identity => true,
+                // iceberg-rust puts the last second of a day before 1970 in the next day.
+                Transform::Day if !is_date && test.has_negative() => false,
+                _ => !test.has_extreme(),
+            };
+            if field.source_id == column && projects {
                 let at = |projected| Some((position, test_of(projected)?));
                 necessary.extend(at(transform.project(&field.name, predicate)));
                 sufficient.extend(at(transform.strict_project(&field.name, predicate)));

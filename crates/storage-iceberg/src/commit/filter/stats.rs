@@ -45,6 +45,10 @@ impl Test {
         Self(op, operands)
     }
 
+    pub(super) fn has_negative(&self) -> bool {
+        matches!(self.1.first(), Some(Value::Long(..0)))
+    }
+
     /// Whether an operand has no neighbour, which iceberg-rust's projections overflow on.
     pub(super) fn has_extreme(&self) -> bool {
         let extremes = [i64::MIN, i32::MIN.into(), i32::MAX.into(), i64::MAX].map(Value::Long);

@@ -1,0 +1,124 @@
+//! Tables whose schema or spec has changed, or whose files came from elsewhere.
+
+use iceberg::spec::{Literal, TableMetadataBuilder};
+use parquet::arrow::ArrowWriter;
+
+use super::*;
+
+impl Lake {
+    /// Registers the table again with changed metadata.
+    async fn evolve(&mut self, change: impl FnOnce(TableMetadataBuilder) -> TableMetadataBuilder) {
+        let (table, catalog) = (self.writer.load().await.unwrap(), &self.warehouse.catalog);
+        let metadata = change(table.metadata().clone().into_builder(None))
+            .build()
+            .unwrap()
+            .metadata;
+        let path = format!(
+            "{}/metadata/00099-{}.metadata.json",
+            metadata.location(),
+            uuid::Uuid::new_v4()
+        );
+        Storage::new()
+            .write(&path, serde_json::to_vec(&metadata).unwrap())
+            .await
+            .unwrap();
+        catalog.drop_table(&named("t")).await.unwrap();
+        catalog.register_table(&named("t"), path).await.unwrap();
+        self.writer = catalog.writer(&named("t")).await.unwrap();
+    }
+}
+
+fn with_last(day: PrimitiveType, last: NestedField) -> Schema {
+    let id = NestedField::required(1, "id", PrimitiveType::Long.into());
+    schema(vec![id, optional(2, "day", day), last])
+}
+
+#[tokio::test]
+async fn a_rewrite_does_not_bring_back_a_dropped_column_or_its_deleted_rows() {
+    let mut lake = Lake::new(V2, &[]).await;
+    lake.append(&rows(0..6)).await;
+    lake.delete_equal(3, row(0, 0, "n2")).await;
+    let again = with_last(
+        PrimitiveType::Int,
+        optional(4, "name", PrimitiveType::String),
+    );
+    lake.evolve(|table| table.add_current_schema(again).unwrap())
+        .await;
+    let filter = Reference::new("name").less_than(Datum::string("z"));
+    assert_eq!(lake.writer.delete(filter).await.unwrap().snapshot_id, None);
+    lake.writer.delete(id_is(1)).await.unwrap();
+    assert_eq!(lake.writer.compact().await.unwrap().removed_delete_files, 1);
+    assert_eq!(
+        lake.rows().await,
+        [row(0, 0, ""), row(3, 1, ""), row(4, 0, ""), row(5, 1, "")]
+    );
+}
+
+#[tokio::test]
+async fn old_files_get_promoted_types_and_initial_defaults_and_keep_their_spec() {
+    let mut lake = Lake::new(V3, &[]).await;
+    lake.append(&[row(0, 5, "a")]).await;
+    lake.append(&[row(1, 5, "b")]).await;
+    let (stale, _) = lake.rival().await;
+    let added = optional(4, "n", PrimitiveType::Long).with_initial_default(Literal::long(7));
+    lake.evolve(|table| {
+        let table = table
+            .add_current_schema(with_last(PrimitiveType::Long, added))
+            .unwrap();
+        table
+            .add_default_partition_spec(UnboundPartitionSpec::builder().build())
+            .unwrap()
+    })
+    .await;
+    assert_eq!(lake.writer.compact().await.unwrap().added_files, 1);
+    assert_eq!(lake.files().await.0[0].spec_id(), 0);
+    assert_eq!(
+        lake.scan().await[0].columns(),
+        [longs([0, 1]), longs([5, 5]), longs([7, 7])]
+    );
+
+    stale
+        .append(columns([("id", longs([2])), ("n", longs([8]))]))
+        .await
+        .unwrap();
+    lake.writer
+        .delete(Reference::new("n").equal_to(Datum::long(7)))
+        .await
+        .unwrap();
+    assert_eq!(lake.ids().await, [2]);
+}
+
+#[tokio::test]
+async fn an_imported_file_is_read_by_the_name_mapping_and_its_partition() {
+    let mapping = r#"[{"field-id":1,"names":["key"]},{"field-id":3,"names":["name"]}]"#;
+    for properties in [&[("schema.name-mapping.default", mapping)][..], &[]] {
+        let lake = Lake::new(V2, properties).await;
+        let written = lake
+            .writer
+            .write(batch(&[row(0, 5, ""), row(1, 5, "")]))
+            .await
+            .unwrap();
+        let written = written.into_iter().next().unwrap();
+        let plain = columns([
+            ("name", array(StringArray::from(vec!["a", "b"]))),
+            ("key", longs([0, 1])),
+        ]);
+        let mut encoder = ArrowWriter::try_new(Vec::new(), plain.schema(), None).unwrap();
+        encoder.write(&plain).unwrap();
+        let bytes = encoder.into_inner().unwrap();
+        let file = like(&written)
+            .file_size_in_bytes(bytes.len() as u64)
+            .build()
+            .unwrap();
+        Storage::new().write(written.path(), bytes).await.unwrap();
+        let table = lake.writer.load().await.unwrap();
+        let change = Change::append([TableFile::new(&table, file).unwrap()]);
+        lake.writer.commit(&table, [change]).await.unwrap();
+
+        let outcome = lake.writer.delete(id_is(0)).await;
+        match properties {
+            [] => assert_invalid(outcome, "no field ids"),
+            _ => assert_eq!(lake.rows().await, [row(1, 5, "b")]),
+        }
+    }
+}
