@@ -13,7 +13,11 @@ use crate::servers::{Kind, Servers};
 use crate::workspace::{BENCH_MANIFEST, Workspace};
 
 /// The packages with a simulation, and about how much one seed of each costs.
-const SIMULATIONS: &[(&str, u64)] = &[("storage-testkit", 1), ("storage-commit", 50)];
+const SIMULATIONS: &[(&str, u64)] = &[
+    ("storage-testkit", 1),
+    ("storage-commit", 50),
+    ("storage-iceberg", 1000),
+];
 const SIMULATION_TEST: &str = "simulation::seeds";
 
 pub(crate) fn simulate(workspace: &Workspace, seeds: u64, first_seed: u64) -> Result<()> {

@@ -50,7 +50,8 @@ enum Task {
     },
     /// Runs the seeded fault simulations for longer than the tests do.
     Simulate {
-        /// How many seeds to try on conditional writes. Commits get a fiftieth as many.
+        /// How many seeds to try on conditional writes. Commits get a fiftieth as many, and
+        /// Iceberg a thousandth.
         #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..))]
         seeds: u64,
         /// The seed to start at, for replaying a failure.

@@ -8,28 +8,18 @@
 //! location of its final metadata, which any Iceberg reader can open.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Int64Array, RecordBatch};
-use futures::TryStreamExt;
-use iceberg::arrow::schema_to_arrow_schema;
-use iceberg::spec::{DataFile, DataFileFormat, NestedField, PrimitiveType, Schema};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use futures::{TryStreamExt, stream};
+use iceberg::spec::{NestedField, PrimitiveType, Schema};
 use iceberg::table::Table;
-use iceberg::transaction::{ApplyTransactionAction, Transaction};
-use iceberg::writer::base_writer::data_file_writer::DataFileWriterBuilder;
-use iceberg::writer::file_writer::ParquetWriterBuilder;
-use iceberg::writer::file_writer::location_generator::{
-    DefaultFileNameGenerator, DefaultLocationGenerator,
-};
-use iceberg::writer::file_writer::rolling_writer::RollingFileWriterBuilder;
-use iceberg::writer::{IcebergWriter, IcebergWriterBuilder};
 use iceberg::{Catalog, ErrorKind, NamespaceIdent, TableCreation, TableIdent};
-use storage_iceberg::{BucketCatalog, CommitStatus, Storage, pending_commit};
+use storage_iceberg::{BucketCatalog, Rows, Storage, WritableCatalog};
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
@@ -58,11 +48,10 @@ async fn main() -> Result<()> {
         let catalog = BucketCatalog::open(&storage, warehouse).await?;
         let name = name.clone();
         running.spawn(async move {
-            let table = catalog.load_table(&name).await?;
+            let table = catalog.writer(&name).await?;
             for commit in 0..commits {
                 let first = (writer * commits + commit) * rows;
-                let files = write_parquet(&table, first..first + rows).await?;
-                append(&catalog, &table, files, writers).await?;
+                table.append(ids(first, first + rows)).await?;
             }
             catalog.flush().await;
             anyhow::Ok(())
@@ -97,71 +86,21 @@ async fn create_table(catalog: &BucketCatalog) -> Result<TableIdent> {
         return Err(error.into());
     }
     let id = NestedField::required(1, "id", PrimitiveType::Long.into());
-    // iceberg-rust's waits have no jitter, so writers that collide once keep colliding.
-    let no_retries = [("commit.retry.num-retries".into(), "0".into())];
     let creation = TableCreation::builder()
         .name(format!("race_{:08x}", Uuid::new_v4().as_fields().0))
         .schema(Schema::builder().with_fields([id.into()]).build()?)
-        .properties(no_retries)
         .build();
     let table = catalog.create_table(&namespace, creation).await?;
     Ok(table.identifier().clone())
 }
 
-async fn write_parquet(table: &Table, ids: Range<i64>) -> Result<Vec<DataFile>> {
+fn ids(first: i64, end: i64) -> Rows {
     const BATCH_ROWS: usize = 65_536;
-    let schema = table.current_schema_ref();
-    let arrow_schema = Arc::new(schema_to_arrow_schema(&schema)?);
-    let files = RollingFileWriterBuilder::new_with_default_file_size(
-        ParquetWriterBuilder::new(Default::default(), schema),
-        table.file_io().clone(),
-        DefaultLocationGenerator::new(table.metadata())?,
-        DefaultFileNameGenerator::new(Uuid::new_v4().to_string(), None, DataFileFormat::Parquet),
-    );
-    let mut writer = DataFileWriterBuilder::new(files).build(None).await?;
-    for first in ids.clone().step_by(BATCH_ROWS) {
-        let column = Int64Array::from_iter_values((first..ids.end).take(BATCH_ROWS));
-        let batch = RecordBatch::try_new(arrow_schema.clone(), vec![Arc::new(column)])?;
-        writer.write(batch).await?;
-    }
-    Ok(writer.close().await?)
-}
-
-/// Repeats a lost race, and settles an unknown outcome.
-async fn append(
-    catalog: &BucketCatalog,
-    table: &Table,
-    files: Vec<DataFile>,
-    writers: i64,
-) -> Result<()> {
-    if files.is_empty() {
-        return Ok(());
-    }
-    let mut turns = 1.0;
-    loop {
-        let started = Instant::now();
-        let transaction = Transaction::new(table);
-        // The check reads every manifest at every attempt, and these files' names are new.
-        let action = transaction.fast_append().with_check_duplicate(false);
-        let transaction = action.add_data_files(files.clone()).apply(transaction)?;
-        let Err(error) = transaction.commit(catalog).await else {
-            return Ok(());
-        };
-        if error.retryable() {
-            // Waits for one of ever more turns, each as long as an attempt.
-            turns = f64::min(turns * 2.0, writers as f64);
-            tokio::time::sleep(started.elapsed().mul_f64(turns * fastrand::f64())).await;
-            continue;
-        }
-        let Some(pending) = pending_commit(&error) else {
-            return Err(error.into());
-        };
-        match catalog.settle(pending).await? {
-            CommitStatus::Committed(_) => return Ok(()),
-            CommitStatus::NotApplied => continue,
-            _ => return Err(error.into()),
-        }
-    }
+    let batch = move |start| {
+        let ids: ArrayRef = Arc::new(Int64Array::from_iter_values((start..end).take(BATCH_ROWS)));
+        Ok(RecordBatch::try_from_iter([("id", ids)])?)
+    };
+    Rows::stream(stream::iter((first..end).step_by(BATCH_ROWS).map(batch)))
 }
 
 async fn read_ids(table: &Table) -> Result<Vec<i64>> {

@@ -58,6 +58,10 @@ pub use storage_io::{Storage, classify};
 #[doc = include_str!("../../../docs/adapters/iceberg.md")]
 struct AdapterPage;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/iceberg-tables.md")]
+struct TablesPage;
+
 #[cfg(all(doctest, feature = "rest"))]
 #[doc = include_str!("../../../docs/moving/iceberg.md")]
 struct MovingPage;

@@ -13,5 +13,6 @@ mod rest_server;
 mod rows;
 #[cfg(feature = "servers")]
 mod servers;
+mod simulation;
 mod tables;
 mod warehouse;
