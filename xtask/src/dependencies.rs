@@ -13,6 +13,7 @@ const S3: &[&str] = &["storage-s3"];
 const GCS: &[&str] = &["storage-gcs", "reqsign-google"];
 const AZURE: &[&str] = &["storage-azure", "reqsign-azure-storage"];
 const OPENDAL: &[&str] = &["storage-opendal", "opendal"];
+const ICEBERG: &[&str] = &["storage-iceberg", "iceberg", "parquet", "arrow-array"];
 
 struct Rule {
     package: &'static str,
@@ -37,7 +38,13 @@ const RULES: &[Rule] = &[
         &[OPENDAL],
     ),
     rule("storage-bundle", "opendal", &[OPENDAL], &[]),
-    rule("storage-cli", "default", &[S3, GCS, AZURE], &[OPENDAL]),
+    rule(
+        "storage-cli",
+        "default",
+        &[S3, GCS, AZURE],
+        &[OPENDAL, ICEBERG],
+    ),
+    rule("storage-cli", "iceberg", &[ICEBERG], &[S3, GCS, AZURE]),
 ];
 
 const fn rule(

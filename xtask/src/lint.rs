@@ -14,14 +14,16 @@ use crate::{api, dependencies, install, manifests};
 pub(crate) const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 /// The packages whose users choose features, and the features left to `release-check`: those only
-/// turn on a feature that is checked in another of these packages.
+/// turn on a feature that is checked in another of these packages, or would build Iceberg again.
 const FEATURED: &[(&str, &[&str])] = &[
     ("storage-object-store", &[]),
     ("storage-opendal", &[]),
     ("storage-bundle", &["default", "http", "sftp", "webdav"]),
     (
         "storage-cli",
-        &["default", "azure", "gcs", "s3", "http", "sftp", "webdav"],
+        &[
+            "default", "azure", "gcs", "s3", "http", "iceberg", "sftp", "webdav",
+        ],
     ),
 ];
 

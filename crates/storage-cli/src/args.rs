@@ -125,6 +125,21 @@ pub(crate) enum Command {
         "storage table files s3://lake/t",
     ]))]
     Table(Table),
+    /// Write to and maintain Iceberg tables
+    #[cfg(feature = "iceberg")]
+    #[command(subcommand, after_help = examples(&[
+        "storage iceberg create s3://lake/wh db.events --partition day a.parquet",
+        "storage iceberg append s3://lake/wh db.events a.parquet",
+    ]))]
+    Iceberg(crate::commands::iceberg::Iceberg),
+    /// Write to and maintain Iceberg tables. Needs an install with `--features iceberg`
+    #[cfg(not(feature = "iceberg"))]
+    #[command(after_help = examples(&["storage iceberg ls s3://lake/wh"]))]
+    Iceberg {
+        /// Not read by this build
+        #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        _words: Vec<String>,
+    },
     /// Print a completion script for a shell
     #[command(after_help = examples(&[
         "source <(storage completions bash)",
@@ -296,7 +311,7 @@ fn range(text: &str) -> Result<ByteRange, &'static str> {
 }
 
 /// Reads a time by the same rules as a property.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     const TIME: Key = Key::duration("time");
     let parsed = Properties::from_iter([(TIME.name(), text)]).duration(&TIME);
     parsed

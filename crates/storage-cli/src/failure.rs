@@ -161,6 +161,34 @@ impl Failure {
     }
 }
 
+#[cfg(feature = "iceberg")]
+impl Failure {
+    /// Says that it may have taken effect, and that no `settle` would tell.
+    pub(crate) fn in_doubt(mut self, advice: &str) -> Self {
+        (self.0.id, self.0.settle) = (None, Vec::new());
+        self.with_unknown_effect().advising(advice)
+    }
+
+    pub(crate) fn not_applied(mut self) -> Self {
+        if self.0.effect == Effect::Unknown {
+            (self.0.id, self.0.settle, self.0.advice) = (None, Vec::new(), None);
+        }
+        self.0.effect = Effect::NotApplied;
+        self
+    }
+
+    pub(crate) fn unless_located(self, operation: &'static str, location: &Location) -> Self {
+        match self.0.location {
+            Some(_) => self,
+            None => self.during(operation, location),
+        }
+    }
+
+    pub(crate) fn is_interruption(&self) -> bool {
+        self.0.kind == "interrupted"
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let mut message = error.to_string();

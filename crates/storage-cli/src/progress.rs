@@ -28,6 +28,12 @@ pub(crate) fn deletions(output: &Output) -> ProgressBar {
     start(output, DELETED)
 }
 
+/// Counts rows towards a total that is set later.
+#[cfg(feature = "iceberg")]
+pub(crate) fn rows(output: &Output) -> ProgressBar {
+    start(output, "{wide_bar} {human_pos}/{human_len} rows {eta} left")
+}
+
 fn start(output: &Output, template: &str) -> ProgressBar {
     if output.is_json() || !std::io::stderr().is_terminal() {
         return ProgressBar::hidden();

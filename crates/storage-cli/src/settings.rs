@@ -64,8 +64,18 @@ pub(crate) fn for_transfer(
     at: &Location,
     watch: Option<&Watch>,
 ) -> Result<Storage, Error> {
+    watched(storage, &storage.properties(at)?, watch)
+}
+
+/// The same, for work that finds its locations as it goes.
+#[cfg(feature = "iceberg")]
+pub(crate) fn for_tables(storage: &Storage, watch: &Watch) -> Result<Storage, Error> {
+    watched(storage, storage.base_properties(), Some(watch))
+}
+
+fn watched(storage: &Storage, set: &Properties, watch: Option<&Watch>) -> Result<Storage, Error> {
     let mut builder = storage.to_builder();
-    if !storage.properties(at)?.contains(&keys::MAX_BYTES_IN_FLIGHT) {
+    if !set.contains(&keys::MAX_BYTES_IN_FLIGHT) {
         builder = builder.property(keys::MAX_BYTES_IN_FLIGHT.name(), BYTES_IN_FLIGHT);
         map_large_buffers();
     }

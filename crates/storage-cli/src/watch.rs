@@ -22,6 +22,8 @@ const ABORT_WAIT: Duration = Duration::from_secs(30);
 pub(crate) struct Watch {
     interrupt: Interrupt,
     bar: ProgressBar,
+    /// Counts the bytes that are written. It is `bar`, unless that counts only deletes.
+    written: ProgressBar,
     uploads: TaskTracker,
     changes: Arc<Mutex<Changes>>,
 }
@@ -38,10 +40,17 @@ impl Watch {
     pub(crate) fn new(bar: ProgressBar) -> std::io::Result<Self> {
         Ok(Self {
             interrupt: Interrupt::catch()?,
+            written: bar.clone(),
             bar,
             uploads: TaskTracker::new(),
             changes: Arc::new(Mutex::new(Changes::None)),
         })
+    }
+
+    #[cfg(feature = "iceberg")]
+    pub(crate) fn counting_only_deletes(mut self) -> Self {
+        self.written = ProgressBar::hidden();
+        self
     }
 
     /// Runs `work` until it ends or a signal comes, and then waits for the handle, which aborts
@@ -90,7 +99,7 @@ impl Watch {
     }
 
     fn count<T>(&self, amount: u64, result: Result<T>) -> Result<T> {
-        result.inspect(|_| self.bar.inc(amount))
+        result.inspect(|_| self.written.inc(amount))
     }
 }
 
@@ -146,7 +155,9 @@ impl Layer for Watch {
         if_version: Option<&Version>,
     ) -> Result<()> {
         self.admit(None)?;
-        self.count(1, next.delete(at, if_version).await)
+        next.delete(at, if_version)
+            .await
+            .inspect(|()| self.bar.inc(1))
     }
 
     async fn delete_many(
@@ -155,7 +166,8 @@ impl Layer for Watch {
         locations: &[Location],
     ) -> Result<Vec<Result<()>>> {
         self.admit(None)?;
-        self.count(locations.len() as u64, next.delete_many(locations).await)
+        let deleted = next.delete_many(locations).await;
+        deleted.inspect(|_| self.bar.inc(locations.len() as u64))
     }
 }
 

@@ -5,6 +5,8 @@ mod check;
 mod copy;
 mod copy_queue;
 mod describe;
+#[cfg(feature = "iceberg")]
+pub(crate) mod iceberg;
 mod list;
 mod put;
 mod remove;
@@ -47,6 +49,16 @@ async fn dispatch(args: Args, output: &Output) -> Outcome {
         Command::Rm(rm) => remove::rm(storage, rm, output).await,
         Command::Check { url } => check::check(storage, &url, output).await,
         Command::Table(table) => table::run(storage, table, output).await,
+        #[cfg(feature = "iceberg")]
+        Command::Iceberg(command) => iceberg::run(storage, command, output).await,
+        #[cfg(not(feature = "iceberg"))]
+        Command::Iceberg { .. } => {
+            let kind = storage_bundle::ErrorKind::Unsupported;
+            let failure = Failure::new(kind.as_str(), kind.class(), "this build has no Iceberg");
+            Err(failure.advising(
+                "install it again with: cargo install --path crates/storage-cli --features iceberg",
+            ))
+        }
         Command::Presign { put, expires, url } => {
             describe::presign(storage, &url, put, expires, output).await
         }
@@ -66,5 +78,9 @@ async fn dispatch(args: Args, output: &Output) -> Outcome {
 }
 
 fn objects(count: u64) -> String {
-    format!("{count} object{}", if count == 1 { "" } else { "s" })
+    counted(count, "object")
+}
+
+fn counted(count: u64, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }

@@ -4,6 +4,8 @@
 
 mod copying;
 mod help;
+#[cfg(feature = "iceberg")]
+mod iceberg;
 mod limits;
 #[cfg(feature = "servers")]
 mod minio;
