@@ -9,7 +9,7 @@ use storage_io::{Location, Printable};
 use super::directory::TableEntry;
 use super::{BucketCatalog, CATALOG_FOLDER};
 use crate::maintenance::folders::Folders;
-use crate::maintenance::reach::{MAX_READS, Reach, unlogged_metadata};
+use crate::maintenance::reach::{MAX_READS, Reach};
 
 const TABLES_AT_ONCE: usize = 4;
 /// Tables that change while the others are read are read again. A busy catalog never stands still.
@@ -88,7 +88,7 @@ impl BucketCatalog {
                 loaded => loaded?,
             };
             let metadata = table.metadata_location_result()?.to_owned();
-            let mut reach = Reach::of(&table).await?;
+            let reach = Reach::of(&table).await?;
             // An expiry has overtaken the read, unless the table is unchanged and only damaged.
             if reach.gap.is_some()
                 && let Ok(now) = self.log.latest().await?.table(name)
@@ -97,7 +97,6 @@ impl BucketCatalog {
                 entry = now.clone();
                 continue;
             }
-            reach.metadata.extend(unlogged_metadata(&table).await?);
             return Ok(Some((metadata, reach)));
         }
         let why = "its files keep expiring while they are read";

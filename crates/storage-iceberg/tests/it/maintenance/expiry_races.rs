@@ -7,7 +7,7 @@ use iceberg_catalog_rest::CommitTableRequest;
 use parking_lot::Mutex;
 use serde_json::json;
 use storage_test_servers::{Catalog as Server, Reply};
-use storage_testkit::{Call, Fault, Script};
+use storage_testkit::{Call, Fault, Faults, Script};
 use tokio::time::sleep;
 
 use super::*;
@@ -187,18 +187,45 @@ async fn an_expiry_that_another_overtakes_deletes_no_live_file() {
     assert_eq!(warehouse.files().await, in_use(&table).await);
 }
 
+/// A writer as another process has it, whose requests each take up to `longest`.
+async fn with_latency(warehouse: &Warehouse, longest: Duration) -> TableWriter {
+    let faults = Faults::new(7).with(Fault::Delay, 1.0).max_delay(longest);
+    let storage = Storage::builder().layer(faults).build().unwrap();
+    let catalog = BucketCatalog::open(&storage, &warehouse.url).await.unwrap();
+    catalog.writer(&named("t")).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_expiry_gets_past_a_writer_that_never_rests() {
+    for is_same_process in [true, false] {
+        let warehouse = Warehouse::new().await;
+        replaced_once(&warehouse.catalog).await;
+        let process = async || with_latency(&warehouse, Duration::from_millis(200)).await;
+        let busy = process().await;
+        let writer = if is_same_process {
+            busy.clone()
+        } else {
+            process().await
+        };
+        let table = busy.load().await.unwrap();
+        let commits = async {
+            for key in 0..100 {
+                busy.key(key.to_string()).commit(&table, []).await.unwrap();
+            }
+        };
+        tokio::select! {
+            () = commits => panic!("the expiry never had its turn"),
+            expired = expire(&writer, all_but_heads()) => assert_eq!(expired.data_files, 1),
+        }
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn writers_lose_no_row_to_expiries_beside_them() {
     let warehouse = Warehouse::new().await;
     let merges = [("commit.manifest.min-count-to-merge", "2")];
     let writer = create(&warehouse.catalog, "t", &merges).await;
-    let process = async || {
-        let faults = storage_testkit::Faults::new(7).with(Fault::Delay, 0.5);
-        let faults = faults.max_delay(Duration::from_millis(20));
-        let storage = Storage::builder().layer(faults).build().unwrap();
-        let catalog = BucketCatalog::open(&storage, &warehouse.url).await.unwrap();
-        catalog.writer(&named("t")).await.unwrap()
-    };
+    let process = async || with_latency(&warehouse, Duration::from_millis(20)).await;
     let append = async |ids: Range<i64>| {
         let writer = process().await;
         for id in ids {
