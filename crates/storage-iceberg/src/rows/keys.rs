@@ -99,8 +99,6 @@ impl KeySet {
             filter = filter.or(name.clone().is_nan());
         }
         Ok(match all().any(|value| value.is_none()) {
-            // Binding takes a required field for never null, though a struct around it may be.
-            true if field.required => Predicate::AlwaysTrue,
             true => filter.or(name.is_null()),
             false => filter,
         })

@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use arrow_array::RecordBatch;
 use iceberg::Result;
-use iceberg::expr::{Bind, BoundPredicate, Predicate, PredicateOperator as Op};
+use iceberg::expr::{BoundPredicate, Predicate, PredicateOperator as Op};
 use iceberg::spec::{Datum, NestedFieldRef, PrimitiveLiteral, SchemaRef};
 
 use super::column::Column;
 use super::field_ids::FieldIds;
 use super::values::Value;
+use crate::commit::filter::bind;
 use crate::error::invalid;
 
 pub(super) struct RowFilter {
@@ -32,7 +33,7 @@ enum Test {
 
 impl RowFilter {
     pub(super) fn new(filter: &Predicate, schema: &SchemaRef) -> Result<Self> {
-        let bound = filter.clone().rewrite_not().bind(schema.clone(), true)?;
+        let bound = bind(filter, schema)?;
         let mut columns = HashMap::new();
         let root = Node::new(&bound, schema, &mut columns)?;
         Ok(Self { columns, root })

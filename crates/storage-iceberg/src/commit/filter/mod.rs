@@ -1,12 +1,14 @@
 //! Whether a filter matches none, some or all rows of a file, by its partition and statistics.
 
+mod bind;
 mod stats;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(crate) use bind::bind;
 use iceberg::Result;
-use iceberg::expr::{Bind, BoundPredicate, Predicate};
+use iceberg::expr::{BoundPredicate, Predicate};
 use iceberg::spec::{PartitionSpec, PrimitiveType, SchemaRef, Transform};
 use parking_lot::Mutex;
 use stats::Test;
@@ -42,7 +44,7 @@ struct Leaf {
 impl Filter {
     pub(crate) fn new(predicate: &Predicate, schema: &SchemaRef) -> Result<Self> {
         Ok(Self {
-            bound: predicate.clone().rewrite_not().bind(schema.clone(), true)?,
+            bound: bind(predicate, schema)?,
             by_spec: Mutex::default(),
         })
     }
@@ -99,10 +101,11 @@ impl Node {
         for (position, field) in spec.fields().iter().enumerate() {
             let transform = field.transform;
             let projects = match transform {
-                Transform::Identity => true,
+                Transform::Identity | Transform::Bucket(_) => true,
                 // iceberg-rust puts the last second of a day before 1970 in the next day.
                 Transform::Day if !is_date && test.has_negative() => false,
-                _ => !test.has_extreme(),
+                Transform::Truncate(_) if test.has_wide_prefix() => false,
+                _ => !test.has_extreme(is_date),
             };
             if field.source_id == column && projects {
                 let at = |projected| Some((position, test_of(projected)?));

@@ -49,10 +49,19 @@ impl Test {
         matches!(self.1.first(), Some(Value::Long(..0)))
     }
 
-    /// Whether an operand has no neighbour, which iceberg-rust's projections overflow on.
-    pub(super) fn has_extreme(&self) -> bool {
-        let extremes = [i64::MIN, i32::MIN.into(), i32::MAX.into(), i64::MAX].map(Value::Long);
-        self.0.is_binary() && self.1.iter().any(|value| extremes.contains(value))
+    /// Whether an operand is so far out that iceberg-rust's projections overflow on it.
+    pub(super) fn has_extreme(&self, is_date: bool) -> bool {
+        let limit = if is_date { 1 << 26 } else { 1 << 62 };
+        let ends = [i32::MIN, i32::MAX].map(i64::from);
+        let is_far = |value: &i64| value.unsigned_abs() > limit || ends.contains(value);
+        let mut operands = self.1.iter();
+        operands.any(|operand| matches!(operand, Value::Long(value) if is_far(value)))
+    }
+
+    /// iceberg-rust's projections take the bytes of a prefix for its characters.
+    pub(super) fn has_wide_prefix(&self) -> bool {
+        matches!(self.0, Op::StartsWith | Op::NotStartsWith)
+            && matches!(&self.1[..], [Value::String(prefix)] if !prefix.is_ascii())
     }
 }
 

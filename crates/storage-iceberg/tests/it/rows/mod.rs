@@ -3,6 +3,7 @@
 mod compaction;
 mod evolution;
 mod files;
+mod filters;
 mod input;
 mod removal;
 mod serialized;
