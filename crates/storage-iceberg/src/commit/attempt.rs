@@ -83,8 +83,20 @@ impl Members {
         let mut verdicts = Vec::from_iter(self.all.iter().map(|_| Verdict::Committed(None)));
         let mut appends = Vec::new();
         for (index, member) in self.all.iter_mut().enumerate() {
-            // Appends go last, where they are in nobody's way.
-            if member.is_plain_append() {
+            // An attempt that was refused may have been sent twice, and landed since.
+            let shared = self
+                .appends
+                .iter()
+                .filter(|(all, _)| all.binary_search(&index).is_ok());
+            let mut steps = member
+                .steps
+                .iter()
+                .chain(shared.map(|(_, step)| step))
+                .rev();
+            if let Some(id) = steps.find_map(|step| step.landed_in(table)) {
+                verdicts[index] = Verdict::Committed(Some(id));
+            } else if member.is_plain_append() {
+                // Appends go last, where they are in nobody's way.
                 appends.push(index);
             } else if let Some(earlier) = repeated(member, &keys) {
                 verdicts[index] = earlier;

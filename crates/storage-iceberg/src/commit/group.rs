@@ -19,7 +19,7 @@ use super::attempt::{Attempt, Members, Request};
 use super::error::WriteResult;
 use super::queue::Queue;
 use super::staging::Staging;
-use super::{WriteError, settings};
+use super::{WriteError, history, settings};
 use crate::error::to_storage;
 use crate::was_refused;
 
@@ -127,8 +127,12 @@ impl Operation for &mut Group<'_> {
     type Error = WriteError;
 
     async fn load(&mut self, freshness: Freshness) -> WriteResult<Table> {
+        let known = self.queue.known();
+        // A REST catalog does not check the sequence number of a snapshot that has no parent.
+        let is_checked = !self.queue.target.may_repeat_requests()
+            || history::head(known.metadata(), &self.members.branch).is_some();
         match freshness {
-            Freshness::Cached => Ok(self.queue.known()),
+            Freshness::Cached if is_checked => Ok(known),
             _ => self.queue.load().await,
         }
     }

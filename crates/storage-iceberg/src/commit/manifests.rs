@@ -89,6 +89,15 @@ pub(super) fn check_field_names(spec: &iceberg::spec::PartitionSpec) -> Result<(
     }
 }
 
+/// A manifest's path, and what its entries inherit. For one that an earlier snapshot of the same
+/// commit adds, that differs from one attempt to the next.
+pub(super) type ManifestId = (String, i64, Option<u64>);
+
+pub(super) fn id_of(manifest: &ManifestFile) -> ManifestId {
+    let path = manifest.manifest_path.clone();
+    (path, manifest.sequence_number, manifest.first_row_id)
+}
+
 pub(crate) fn is_live(manifest: &ManifestFile) -> bool {
     manifest.has_added_files() || manifest.has_existing_files()
 }

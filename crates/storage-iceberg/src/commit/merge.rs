@@ -7,13 +7,13 @@ use futures::TryStreamExt;
 use iceberg::Result;
 use iceberg::spec::ManifestFile;
 
-use super::manifests::holds_data;
+use super::manifests::{ManifestId, holds_data, id_of};
 use super::settings;
 use super::staging::{Staging, Status};
 
 /// Merges for one snapshot, and remembers the results by their inputs across attempts.
 #[derive(Default)]
-pub(super) struct Merger(HashMap<Vec<String>, Vec<ManifestFile>>);
+pub(super) struct Merger(HashMap<Vec<ManifestId>, Vec<ManifestFile>>);
 
 impl Merger {
     /// `manifests` are those of earlier snapshots.
@@ -60,7 +60,7 @@ impl Merger {
         bin: &[ManifestFile],
         staging: &Staging,
     ) -> Result<Vec<ManifestFile>> {
-        let inputs: Vec<_> = bin.iter().map(|m| m.manifest_path.clone()).collect();
+        let inputs: Vec<_> = bin.iter().map(id_of).collect();
         if let Some(known) = self.0.get(&inputs) {
             return Ok(known.clone());
         }

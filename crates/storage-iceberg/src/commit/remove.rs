@@ -8,7 +8,7 @@ use iceberg::spec::ManifestFile;
 use super::change::Kind;
 use super::error::WriteResult;
 use super::filter::Matches;
-use super::manifests::{holds_data, is_live, may_hold};
+use super::manifests::{ManifestId, holds_data, id_of, is_live, may_hold};
 use super::plan::Plan;
 use super::staging::{Staging, Status};
 use super::{Conflict, ConflictKind, TableFile};
@@ -17,8 +17,8 @@ use crate::error::invalid;
 /// Removes one change's files, and remembers the result for each manifest across attempts.
 #[derive(Default)]
 pub(super) struct Remover {
-    /// By content and path. `None` is a manifest that loses nothing.
-    results: HashMap<(bool, String), Option<Rewritten>>,
+    /// By content and manifest. `None` is a manifest that loses nothing.
+    results: HashMap<(bool, ManifestId), Option<Rewritten>>,
     /// What the results for delete manifests depend on.
     deletes_depend_on: (HashSet<String>, i64),
 }
@@ -41,7 +41,7 @@ pub(super) struct Removal<'a> {
     pub(super) plan: &'a Plan,
     pub(super) snapshot_id: i64,
     pub(super) staging: &'a Staging,
-    /// Whether a snapshot is another writer's, and came after the one that was read.
+    /// Whether a snapshot may be another writer's that came after the one that was read.
     pub(super) is_rival: &'a (dyn Fn(i64) -> bool + Sync),
 }
 
@@ -177,8 +177,8 @@ impl Remover {
     }
 }
 
-fn key(manifest: &ManifestFile) -> (bool, String) {
-    (holds_data(manifest), manifest.manifest_path.clone())
+fn key(manifest: &ManifestFile) -> (bool, ManifestId) {
+    (holds_data(manifest), id_of(manifest))
 }
 
 impl Removal<'_> {

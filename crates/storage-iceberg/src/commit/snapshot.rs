@@ -53,6 +53,13 @@ impl Step {
         }
     }
 
+    /// Its snapshot, if `table` has it.
+    pub(super) fn landed_in(&self, table: &TableMetadata) -> Option<i64> {
+        table
+            .snapshot_by_id(self.snapshot_id)
+            .map(|_| self.snapshot_id)
+    }
+
     /// Forgets the manifests that it has written.
     pub(super) fn reset(&mut self) {
         (self.added, self.remover, self.merger) = Default::default();
@@ -100,18 +107,15 @@ impl Chain<'_> {
             None => Arc::default(),
         };
         let rivals = LazyLock::new(|| {
-            let landed = history::since(table, self.base, plan.start).unwrap_or_default();
-            landed
-                .iter()
-                .chain(&self.snapshots[..self.of_others])
-                .map(|s| s.snapshot_id())
-                .collect::<HashSet<_>>()
+            let landed = history::since(table, self.base, plan.start)?;
+            let all = landed.iter().chain(&self.snapshots[..self.of_others]);
+            Some(all.map(|s| s.snapshot_id()).collect::<HashSet<_>>())
         });
         let removal = Removal {
             plan,
             snapshot_id,
             staging,
-            is_rival: &|id| rivals.contains(&id),
+            is_rival: &|id| rivals.as_ref().is_none_or(|rivals| rivals.contains(&id)),
         };
         let remainder = step.remover.remove(&removal, &inherited).await?;
         if plan.added.is_empty() && remainder.removed.is_empty() && !is_required {

@@ -179,7 +179,11 @@ impl Staging {
     pub(super) async fn clean_up(&self, used: &HashSet<String>) {
         let mut unused = std::mem::take(&mut *self.written.lock());
         unused.retain(|path| !used.contains(path));
+        // A copy of an attempt that was refused can have landed even so.
+        let snapshots = self.table.metadata().snapshots();
+        let landed: HashSet<_> = snapshots.map(|it| it.manifest_list()).collect();
         if !unused.is_empty()
+            && !unused.iter().any(|path| landed.contains(&**path))
             && let Err(error) = self
                 .table
                 .file_io()

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
@@ -10,7 +11,9 @@ use iceberg::expr::Predicate;
 use iceberg::spec::{MAIN_BRANCH, SnapshotRef};
 use iceberg::table::Table;
 use iceberg::{Catalog, TableIdent};
+use parking_lot::Mutex;
 use storage_commit::{Isolation, Resolution};
+use tokio::time::Instant;
 
 use super::attempt::{Member, check_not_encrypted};
 use super::error::WriteResult;
@@ -25,6 +28,9 @@ use super::{
     history, manifests,
 };
 use crate::error::invalid;
+
+/// How long the table that a writer has seen may stand in for the latest.
+const TRUSTED_FOR: Duration = Duration::from_secs(2);
 
 /// A catalog that a [`TableWriter`] can commit to: a [`BucketCatalog`](crate::BucketCatalog), or a
 /// `RestCatalog`.
@@ -46,6 +52,8 @@ pub trait WritableCatalog: Catalog {
 #[derive(Clone)]
 pub struct TableWriter {
     queue: Arc<Queue>,
+    /// When it, or a clone, last loaded the table or committed to it.
+    seen: Arc<Mutex<Instant>>,
     pub(crate) branch: String,
     key: Option<String>,
     pub(crate) isolation: Option<Isolation>,
@@ -74,6 +82,7 @@ impl TableWriter {
     fn plain(queue: Arc<Queue>) -> Self {
         Self {
             queue,
+            seen: Arc::new(Mutex::new(Instant::now())),
             branch: MAIN_BRANCH.to_owned(),
             key: None,
             isolation: None,
@@ -128,7 +137,9 @@ impl TableWriter {
     ///
     /// A conflict if another table has taken its name, or the catalog's failure.
     pub async fn load(&self) -> WriteResult<Table> {
-        self.queue.load().await
+        let table = self.queue.load().await?;
+        *self.seen.lock() = Instant::now();
+        Ok(table)
     }
 
     /// The data files that may have rows which match `filter`, and the delete files that may apply
@@ -165,8 +176,8 @@ impl TableWriter {
     ///
     /// The files are never deleted. They are yours to delete after an error that
     /// [`was_refused`](WriteError::was_refused), or a commit that
-    /// [`was_repeated`](Committed::was_repeated) with other files. If the future is dropped, the
-    /// commit may still land.
+    /// [`was_repeated`](Committed::was_repeated) with other files, unless an earlier call with them
+    /// is still unknown. If the future is dropped, the commit may still land.
     ///
     /// # Errors
     ///
@@ -178,8 +189,14 @@ impl TableWriter {
         changes: impl IntoIterator<Item = Change>,
     ) -> WriteResult<Committed> {
         let member = self.member(read, changes.into_iter().collect())?;
+        // A REST catalog would let the commit put back the branch's old retention.
+        if self.target().may_repeat_requests() {
+            self.recent().await.map_err(WriteError::settled)?;
+        }
         let outcome = self.queue.commit(self.branch.clone(), member).await;
-        outcome.map_err(WriteError::settled)
+        let committed = outcome.map_err(WriteError::settled)?;
+        *self.seen.lock() = Instant::now();
+        Ok(committed)
     }
 
     /// Decides what became of a commit whose outcome was unknown, from any process. If it could
@@ -243,6 +260,14 @@ impl TableWriter {
     /// The table as this process last saw it. It costs no request.
     pub(crate) fn known(&self) -> Table {
         self.queue.known()
+    }
+
+    /// The table as it was a moment ago. It costs a busy writer no request.
+    pub(crate) async fn recent(&self) -> WriteResult<Table> {
+        if self.seen.lock().elapsed() < TRUSTED_FOR {
+            return Ok(self.known());
+        }
+        self.load().await
     }
 
     pub(crate) fn target(&self) -> &dyn Target {

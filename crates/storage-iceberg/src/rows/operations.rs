@@ -35,14 +35,14 @@ use crate::error::invalid;
 impl TableWriter {
     /// Adds rows. It conflicts with no other write.
     ///
-    /// It uses the schema and spec that this process last saw, and loads the table only if the
-    /// first batch does not fit.
+    /// It uses the schema and spec that this process last saw. It loads the table if the writer has
+    /// been idle for two seconds, or the first batch does not fit.
     ///
     /// # Errors
     ///
     /// `DataInvalid` if the [`Rows`] do not fit the table, or an error of [`commit`](Self::commit).
     pub async fn append(&self, rows: impl Into<Rows>) -> WriteResult<Committed> {
-        let (mut table, Rows(mut rest)) = (self.known(), rows.into());
+        let (mut table, Rows(mut rest)) = (self.recent().await?, rows.into());
         if let Some(earlier) = self.before_writing(&table)? {
             return Ok(earlier);
         }

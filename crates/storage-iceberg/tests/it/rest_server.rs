@@ -20,6 +20,7 @@ pub(crate) fn start(
 ) -> Catalog {
     let (server, warehouse) = (Catalog::start(), warehouse.to_owned());
     let tables = Mutex::new(HashMap::<String, TableMetadata>::new());
+    let late = Mutex::new(Late::default());
     server.serve_tables_with(move |request| {
         let (mut tables, path) = (tables.lock(), request.decoded_path());
         if path.ends_with("/register") {
@@ -37,10 +38,15 @@ pub(crate) fn start(
             tables.insert(name, metadata);
             return reply;
         };
+        if let Some(metadata) = tables.get_mut(name)
+            && late.lock().holds_back(request, metadata)
+        {
+            return Reply::new(409);
+        }
         match (request.method.as_str(), tables.get_mut(name)) {
             (_, None) => Reply::new(404),
             ("GET", Some(metadata)) => table_reply(metadata, access(metadata)),
-            ("POST", Some(metadata)) => commit(request, metadata),
+            ("POST", Some(metadata)) => commit(&request.body, metadata),
             _ => Reply::new(405),
         }
     });
@@ -76,8 +82,33 @@ fn create(request: &Request, warehouse: &str) -> (String, TableMetadata) {
     (asked.name, builder.build().unwrap().metadata)
 }
 
-fn commit(request: &Request, metadata: &mut TableMetadata) -> Reply {
-    let asked: CommitTableRequest = serde_json::from_slice(&request.body).unwrap();
+/// The first commit to a table with `land-after-requests` is refused, and lands even so, as one
+/// that a proxy has sent twice.
+#[derive(Default)]
+struct Late(Option<(Vec<u8>, i64)>);
+
+impl Late {
+    fn holds_back(&mut self, request: &Request, metadata: &mut TableMetadata) -> bool {
+        let wait = metadata.properties().get("land-after-requests");
+        match (&mut self.0, wait.map(|wait| wait.parse().unwrap())) {
+            (None, Some(wait)) if request.method == "POST" => {
+                self.0 = Some((request.body.to_vec(), wait));
+                return true;
+            }
+            (Some((body, wait)), _) => {
+                if *wait == 0 {
+                    commit(body, metadata);
+                }
+                *wait -= 1;
+            }
+            _ => {}
+        }
+        false
+    }
+}
+
+fn commit(body: &[u8], metadata: &mut TableMetadata) -> Reply {
+    let asked: CommitTableRequest = serde_json::from_slice(body).unwrap();
     let mut requirements = asked.requirements.iter();
     if requirements.any(|required| required.check(Some(metadata)).is_err()) {
         return Reply::new(409);

@@ -7,6 +7,7 @@ mod groups;
 mod keys;
 mod lost_replies;
 mod manifests;
+mod retries;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;

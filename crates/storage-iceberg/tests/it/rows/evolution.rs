@@ -122,3 +122,16 @@ async fn an_imported_file_is_read_by_the_name_mapping_and_its_partition() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_writer_does_not_write_to_a_column_that_was_replaced() {
+    let mut lake = Lake::new(V2, &[]).await;
+    let (idle, _) = lake.rival().await;
+    let name = optional(4, "name", PrimitiveType::String);
+    let again = with_last(PrimitiveType::Int, name);
+    lake.evolve(|table| table.add_current_schema(again).unwrap())
+        .await;
+    tokio::time::advance(std::time::Duration::from_secs(60)).await;
+    idle.append(batch(&[row(0, 0, "kept")])).await.unwrap();
+    assert_eq!(lake.rows().await, [row(0, 0, "kept")]);
+}
