@@ -12,7 +12,7 @@ use iceberg::spec::{
 use iceberg::table::Table;
 use uuid::Uuid;
 
-use super::filter::{Stats, widened};
+use super::filter::{Stats, differ_in_unit, widened};
 use crate::error::invalid;
 
 /// A data or delete file, with the partition spec that it was written for.
@@ -154,7 +154,11 @@ impl TableFile {
             return theirs <= own && stats(self, PATH_COLUMN).may_hold(Some(&path));
         }
         let mut columns = self.data_file().equality_ids().into_iter().flatten();
-        theirs < own && columns.all(|column| stats(self, column).may_overlap(&stats(data, column)))
+        let may_overlap = |column| {
+            differ_in_unit(&self.schema, &data.schema, column)
+                || stats(self, column).may_overlap(&stats(data, column))
+        };
+        theirs < own && columns.all(may_overlap)
     }
 }
 

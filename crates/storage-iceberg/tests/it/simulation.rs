@@ -165,7 +165,7 @@ async fn simulate(seed: u64, level: Isolation) -> (Vec<Row>, Vec<Row>, usize) {
         |at: usize| NestedField::required(at as i32 + 1, COLUMNS[at], PrimitiveType::Long.into());
     let schema = Schema::builder().with_fields([0, 1, 2].map(|at| column(at).into()));
     let spec = UnboundPartitionSpec::builder().add_partition_field(2, "day", Transform::Identity);
-    let mode = if seed % 3 == 0 {
+    let mode = if seed.is_multiple_of(3) {
         "copy-on-write"
     } else {
         "merge-on-read"

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub(crate) use bind::bind;
 use iceberg::Result;
 use iceberg::expr::{BoundPredicate, Predicate};
-use iceberg::spec::{PartitionSpec, PrimitiveType, SchemaRef, Transform};
+use iceberg::spec::{PartitionSpec, PrimitiveType, Schema, SchemaRef, Transform};
 use parking_lot::Mutex;
 use stats::Test;
 pub(crate) use stats::{Matches, Stats, widened};
@@ -20,6 +20,7 @@ use super::TableFile;
 #[derive(Debug)]
 pub(crate) struct Filter {
     bound: BoundPredicate,
+    schema: SchemaRef,
     by_spec: Mutex<HashMap<i32, Arc<Node>>>,
 }
 
@@ -45,6 +46,7 @@ impl Filter {
     pub(crate) fn new(predicate: &Predicate, schema: &SchemaRef) -> Result<Self> {
         Ok(Self {
             bound: bind(predicate, schema)?,
+            schema: schema.clone(),
             by_spec: Mutex::default(),
         })
     }
@@ -55,7 +57,8 @@ impl Filter {
         // A delete file's other columns say nothing of the rows that it deletes.
         let keys = data.equality_ids().unwrap_or_default();
         let has = |column| file.is_data() || file.is_equality_deletes() && keys.contains(&column);
-        self.with_columns(file, |id| has(id).then(|| Stats::of_column(data, id)))
+        let tells = |id| has(id) && !differ_in_unit(&file.schema, &self.schema, id);
+        self.with_columns(file, |id| tells(id).then(|| Stats::of_column(data, id)))
     }
 
     /// Of all rows in the partition of `file`.
@@ -141,6 +144,15 @@ impl Node {
             column(leaf.column).map_or(Matches::Unknown, |stats| stats.test(&leaf.test))
         }
     }
+}
+
+/// Whether a column has days in one schema, and was promoted to a timestamp in the other.
+pub(super) fn differ_in_unit(a: &Schema, b: &Schema, column: i32) -> bool {
+    let is_date = |schema: &Schema| {
+        let field = schema.field_by_id(column)?;
+        Some(field.field_type.as_primitive_type() == Some(&PrimitiveType::Date))
+    };
+    is_date(a).zip(is_date(b)).is_some_and(|(a, b)| a != b)
 }
 
 /// A projection that fails tells nothing, as one that does not exist.

@@ -119,3 +119,38 @@ async fn a_filter_removes_the_files_whose_rows_all_match_or_fails() {
     }
     assert!(decided > 40, "{decided}");
 }
+
+#[tokio::test]
+async fn the_days_of_a_promoted_date_are_not_taken_for_microseconds() {
+    let (warehouse, _, table) = filled(V2, &[]).await;
+    let with_id_as = async |kind: &str, table: &Table| {
+        let mut metadata = serde_json::json!(table.metadata());
+        metadata["schemas"][0]["fields"][0]["type"] = kind.into();
+        let at = format!("{}/{kind}.metadata.json", warehouse.url);
+        storage_iceberg::Storage::new()
+            .write(&at, metadata.to_string())
+            .await
+            .unwrap();
+        iceberg::Catalog::register_table(&warehouse.catalog, &named(kind), at)
+            .await
+            .unwrap();
+        warehouse.catalog.writer(&named(kind)).await.unwrap()
+    };
+    let dates = with_id_as("date", &table).await;
+    let (read, mut file) = (dates.load().await.unwrap(), described("d", 1, 0..=9));
+    let bounds = HashMap::from([(1, Datum::date(20_000))]);
+    file.lower_bounds(bounds.clone()).upper_bounds(bounds);
+    let file = TableFile::new(&read, file.build().unwrap()).unwrap();
+    let only_it = [Change::overwrite(Predicate::AlwaysTrue, [file])];
+    let times = with_id_as(
+        "timestamp",
+        &dates.commit(&read, only_it).await.unwrap().table,
+    )
+    .await;
+    let in_1970 = Change::delete_matching(id().less_than(Datum::timestamp_micros(1_000_000)));
+    let error = times
+        .commit(&times.load().await.unwrap(), [in_1970])
+        .await
+        .unwrap_err();
+    assert!(error.to_string().contains("only some rows"), "{error}");
+}
