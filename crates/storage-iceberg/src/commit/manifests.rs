@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
 use iceberg::spec::{
-    ManifestContentType, ManifestFile, PartitionSpecRef, SnapshotRef, TableMetadata,
+    ManifestContentType, ManifestFile, PartitionSpec, PartitionSpecRef, Schema, SnapshotRef,
+    TableMetadata, Transform,
 };
 use iceberg::table::Table;
 use iceberg::{Error, ErrorKind, Result};
@@ -26,9 +27,15 @@ pub(crate) async fn list(table: &Table, snapshot: &SnapshotRef) -> Result<Vec<Ma
 /// Every entry of `manifest`, also those of removed files. It is parsed in a task of its own.
 pub(crate) async fn read(table: &Table, manifest: &ManifestFile) -> Result<Vec<TableFile>> {
     let (reader, owned) = (table.manifest_reader(), manifest.clone());
-    let read = in_task(async move { reader.read(&owned).await });
-    let (entries, metadata) = read.await?.into_parts();
-    check_field_names(&metadata.partition_spec)?;
+    let read = in_task(async move { reader.read(&owned).await }).await;
+    // iceberg-rust calls a manifest invalid for a name that other engines accept.
+    if matches!(&read, Err(error) if error.kind() == ErrorKind::DataInvalid)
+        && let Ok((schema, spec)) = spec_of(table.metadata(), manifest.partition_spec_id)
+    {
+        check_field_names(spec, schema)?;
+    }
+    let (entries, metadata) = read?.into_parts();
+    check_field_names(&metadata.partition_spec, &metadata.schema)?;
     let (schema, spec) = (metadata.schema, metadata.partition_spec);
     let spec = Arc::new(spec.with_spec_id(manifest.partition_spec_id));
     let file = |entry| TableFile {
@@ -67,26 +74,27 @@ pub(crate) fn in_task<T: Send + 'static>(
     async move { task.await.map_err(failed)? }
 }
 
-/// Other engines escape these names in a manifest. iceberg-rust does not, and would lose the values.
-pub(super) fn check_field_names(spec: &iceberg::spec::PartitionSpec) -> Result<()> {
-    let is_plain = |name: &&str| {
-        name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    match spec
-        .fields()
-        .iter()
-        .map(|f| &*f.name)
-        .find(|n| !is_plain(n))
-    {
-        None => Ok(()),
-        Some(name) => Err(Error::new(
-            ErrorKind::FeatureUnsupported,
-            format!(
-                "the name of the partition field {name:?} must have only letters, digits and `_`"
-            ),
-        )),
+/// Refuses a spec whose manifests iceberg-rust would misread.
+pub(super) fn check_field_names(spec: &PartitionSpec, schema: &Schema) -> Result<()> {
+    for field in spec.fields() {
+        let name = &field.name;
+        // Other engines escape such a name in a manifest. iceberg-rust would lose the values.
+        let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let why = match schema.field_by_name(name) {
+            _ if !is_plain => "must have only letters, digits and `_`",
+            // As when Java drops a field in format 1: it stays, with the transform `void`.
+            Some(column)
+                if column.id != field.source_id || field.transform != Transform::Identity =>
+            {
+                "must not be that of a column whose values it does not hold"
+            }
+            _ => continue,
+        };
+        let why = format!("the name of the partition field {name:?} {why}");
+        return Err(Error::new(ErrorKind::FeatureUnsupported, why));
     }
+    Ok(())
 }
 
 /// A manifest's path, and what its entries inherit. For one that an earlier snapshot of the same
