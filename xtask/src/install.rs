@@ -11,6 +11,7 @@ use crate::process::run;
 use crate::workspace::Workspace;
 
 const REQUIREMENTS: &str = "xtask/python/requirements.txt";
+const ENGINES: &str = "xtask/python/engines.txt";
 /// Later versions need Node 22.
 const AZURITE: &str = "azurite@3.35.0";
 const MINIO: &str = "minio-server=2025.01.20.14.49.07";
@@ -30,6 +31,7 @@ pub(crate) enum Prerequisite {
     Node,
     Npm,
     Conda,
+    Java,
 }
 
 impl Prerequisite {
@@ -58,6 +60,7 @@ impl Prerequisite {
                 &["--version"],
                 "Some servers and linters come from conda-forge: install micromamba, mamba or conda",
             ),
+            Self::Java => (&["java"], &["-version"], "Java is missing: install 17"),
         };
         let works = |name: &&str| {
             let mut command = Command::new(name);
@@ -126,6 +129,23 @@ pub(crate) fn fake_gcs(workspace: &Workspace) -> Result<PathBuf> {
                 .args(["-m", "pip", "install", "--quiet", "--no-deps"])
                 .args(["--disable-pip-version-check", FAKE_GCS, "--target"])
                 .arg(&folder),
+        )
+    })
+}
+
+/// A folder for `PYTHONPATH`, with Spark, Iceberg Java, and a DuckDB that reads Iceberg.
+pub(crate) fn iceberg_engines(workspace: &Workspace) -> Result<PathBuf> {
+    let requirements = workspace.root.join(ENGINES);
+    let pin = fs::read_to_string(&requirements).context(ENGINES)?;
+    let folder = workspace.tools().join("iceberg-engines");
+    once(&folder, &pin, &folder, || {
+        install(
+            Command::new(python(workspace)?)
+                .args(["-m", "pip", "install", "--quiet", "--no-deps"])
+                .args(["--no-compile", "--disable-pip-version-check", "--target"])
+                .arg(&folder)
+                .arg("--requirement")
+                .arg(&requirements),
         )
     })
 }

@@ -43,7 +43,7 @@ enum Task {
     ReleaseCheck {
         /// The steps to run [default: all].
         steps: Vec<release::Step>,
-        /// Runs only the steps for code that `lint` and `test` do not build, and only where that
+        /// Runs only the steps for code that `lint` and `test` do not cover, and only where that
         /// code has changed since this commit.
         #[arg(long, value_name = "COMMIT", conflicts_with = "steps")]
         changed_since: Option<String>,

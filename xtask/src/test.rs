@@ -7,6 +7,8 @@ use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 
 use crate::build::Build;
+use crate::environment::Environment;
+use crate::install::Prerequisite;
 use crate::process::{Failures, run};
 use crate::servers::{Kind, Servers};
 use crate::workspace::{BALLISTA, SQLITE, SQLITE_MANIFEST, Workspace};
@@ -65,6 +67,18 @@ pub(crate) fn test(workspace: &Workspace, selection: &Selection) -> Result<()> {
     }
     failures.note(servers.check())?;
     failures.finish()
+}
+
+/// The tests in which other engines judge storage-iceberg. They share one process, and so one JVM.
+pub(crate) fn iceberg_engines(workspace: &Workspace) -> Result<()> {
+    Prerequisite::require([Prerequisite::Python, Prerequisite::Java])?;
+    let mut environment = Environment::without_clouds(&workspace.tools());
+    environment.set("STORAGE_TEST_PYTHON", install::python(workspace)?);
+    environment.set("PYTHONPATH", install::iceberg_engines(workspace)?);
+    let mut tests = Build::usual(workspace).cargo("test");
+    // A test mostly waits for the JVM, so more run at once than a small machine has cores.
+    tests.args(["--test", "engines", "--", "--test-threads", "4"]);
+    run(environment.apply(&mut tests))
 }
 
 pub(crate) fn ballista(workspace: &Workspace) -> Result<()> {

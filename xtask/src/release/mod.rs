@@ -17,7 +17,7 @@ use crate::process::{Failures, output, run, run_all, run_steps};
 use crate::workspace::{BALLISTA, BENCH_MANIFEST, FUZZ_MANIFEST, ICEBERG, Workspace, read};
 use crate::{api, lint, manifests, test};
 
-#[derive(Debug, Clone, Copy, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Step {
     /// Metadata, the minimum Rust version, unused dependencies and licences.
     Metadata,
@@ -37,6 +37,8 @@ pub(crate) enum Step {
     Fuzz,
     /// As `features`, for storage-iceberg.
     IcebergFeatures,
+    /// Iceberg Java, Spark, DuckDB and pyiceberg judge the commits of storage-iceberg.
+    IcebergEngines,
     /// The tests of storage-ballista.
     BallistaTests,
     /// clippy, rustdoc and the public API of storage-ballista.
@@ -49,6 +51,11 @@ pub(crate) enum Step {
 const WATCHED: &[(&str, &[Step])] = &[
     ("crates/dev/bench", &[Step::Bench]),
     ("crates/dev/fuzz", &[Step::Fuzz]),
+    ("crates/storage-iceberg/src", &[Step::IcebergEngines]),
+    (
+        "crates/storage-iceberg/tests/engines",
+        &[Step::IcebergEngines],
+    ),
     (
         "crates/storage-ballista",
         &[Step::BallistaLints, Step::BallistaTests],
@@ -73,6 +80,7 @@ pub(crate) fn check_changed(workspace: &Workspace, commit: &str) -> Result<()> {
             steps.push(own[0]);
         }
     }
+    steps.dedup();
     if steps.is_empty() {
         eprintln!("no change since {commit} calls for a step");
         return Ok(());
@@ -104,6 +112,7 @@ pub(crate) fn check(workspace: &Workspace, steps: &[Step]) -> Result<()> {
             let build = Build::usual(workspace);
             features::of_heavy(workspace.package(ICEBERG)?, &build, &packaged)
         }
+        Step::IcebergEngines => test::iceberg_engines(workspace),
         Step::BallistaTests => test::ballista(workspace),
         Step::BallistaLints => all([
             run(&mut lint::clippy(&ballista)),
