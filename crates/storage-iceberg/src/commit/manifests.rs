@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
 use iceberg::spec::{
-    ManifestContentType, ManifestFile, PartitionSpec, PartitionSpecRef, Schema, SnapshotRef,
-    TableMetadata, Transform,
+    ManifestContentType, ManifestFile, PartitionSpec, PartitionSpecRef, PrimitiveType, Schema,
+    SnapshotRef, TableMetadata, Transform,
 };
 use iceberg::table::Table;
 use iceberg::{Error, ErrorKind, Result};
@@ -104,6 +104,24 @@ pub(super) type ManifestId = (String, i64, Option<u64>);
 pub(super) fn id_of(manifest: &ManifestFile) -> ManifestId {
     let path = manifest.manifest_path.clone();
     (path, manifest.sequence_number, manifest.first_row_id)
+}
+
+/// iceberg-rust cannot write a manifest with the first of these, or read one with the others.
+pub(super) fn check_partition_types(file: &TableFile) -> Result<()> {
+    use PrimitiveType::{TimestampNs, TimestamptzNs, Uuid};
+    let fields = file.spec.fields().iter();
+    for field in fields.filter(|field| field.transform == Transform::Identity) {
+        let source = file.schema.field_by_id(field.source_id);
+        let of = source.and_then(|source| source.field_type.as_primitive_type());
+        let by = match of {
+            Some(Uuid) => "a UUID",
+            Some(TimestampNs | TimestamptzNs) => "nanoseconds",
+            _ => continue,
+        };
+        let why = format!("iceberg-rust cannot store files that are partitioned by {by}");
+        return Err(Error::new(ErrorKind::FeatureUnsupported, why));
+    }
+    Ok(())
 }
 
 pub(crate) fn is_live(manifest: &ManifestFile) -> bool {

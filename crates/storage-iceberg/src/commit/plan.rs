@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use iceberg::Result;
 use iceberg::expr::Predicate;
-use iceberg::spec::PrimitiveLiteral::UInt128;
-use iceberg::spec::{FormatVersion, Literal, ManifestFile, Operation, TableMetadata};
+use iceberg::spec::{FormatVersion, ManifestFile, Operation, TableMetadata};
 use storage_commit::Isolation;
 
 use super::change::Kind;
@@ -161,20 +160,17 @@ fn check_files(change: &Change, table: &TableMetadata) -> Result<()> {
     let (mut seen, mut targets) = (HashSet::new(), HashSet::new());
     for file in &change.added {
         manifests::check_field_names(&file.spec, &file.schema)?;
+        manifests::check_partition_types(file)?;
         let data = file.data_file();
         let is_located = data
             .content_offset()
             .and(data.content_size_in_bytes())
             .is_some();
         let is_foreign = file.written_for.is_some_and(|uuid| uuid != table.uuid());
-        let is_uuid = |value| matches!(value, Some(&Literal::Primitive(UInt128(_))));
         let why = match kind {
             _ if is_foreign => "was written for another table",
             _ if !seen.insert(file.id()) => "is added twice",
             _ if data.first_row_id().is_some() => "is new, and must have no `first_row_id`",
-            _ if data.partition().iter().any(is_uuid) => {
-                "is partitioned by a UUID, which iceberg-rust cannot put in a manifest"
-            }
             _ if file.is_data() => continue,
             Kind::Rewrite if file.is_equality_deletes() => "would delete other rows if rewritten",
             Kind::RowDelta | Kind::Rewrite if file.is_deletion_vector() => {

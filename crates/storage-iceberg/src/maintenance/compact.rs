@@ -6,6 +6,7 @@ mod run;
 
 use std::collections::HashSet;
 
+use iceberg::expr::Predicate;
 pub use plan::CompactionTask;
 pub use run::CompactedFiles;
 
@@ -73,9 +74,7 @@ impl TableWriter {
             total.snapshot_id = earlier.snapshot_id;
             return Ok(None);
         }
-        let files = self
-            .files(&table, &iceberg::expr::Predicate::AlwaysTrue)
-            .await?;
+        let files = self.files(&table, &Predicate::AlwaysTrue).await?;
         let mut tasks = self.compaction_tasks(&table, &files)?;
         tasks.retain(|task| only.as_ref().is_none_or(|only| task.is_in(only)));
         let output = Output::new(&table)?;

@@ -19,6 +19,9 @@ use crate::commit::settings;
 
 /// A row group is held in memory until it is full.
 const ROW_GROUP_BYTES: u64 = 32 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 18;
+/// It takes the place of both.
+const ROW_GROUP_SIZE: &str = "write.parquet.row-group-size-bytes";
 /// Longer strings and bytes are cut in the bounds of a data file.
 const BOUND_BYTES: usize = 64;
 
@@ -83,10 +86,11 @@ impl Layout {
             return Err(Error::new(ErrorKind::FeatureUnsupported, why));
         }
         let is_data = content == DataContentType::Data;
-        let row_group =
-            settings::number(table, "write.parquet.row-group-size-bytes", ROW_GROUP_BYTES)?;
+        let row_group = settings::number(table, ROW_GROUP_SIZE, ROW_GROUP_BYTES)?;
+        let is_default = !table.properties().contains_key(ROW_GROUP_SIZE);
         let properties = WriterProperties::builder()
             .set_compression(compression(table)?)
+            .set_max_row_group_row_count(is_default.then_some(ROW_GROUP_ROWS))
             .set_max_row_group_bytes(Some(row_group.max(1).try_into()?))
             // Readers find the data file of position deletes by their whole bounds.
             .set_statistics_truncate_length(is_data.then_some(BOUND_BYTES));

@@ -27,7 +27,7 @@ use crate::error::invalid;
 ///
 /// They honour the table's `write.target-file-size-bytes`, `write.data.path`,
 /// `write.parquet.compression-codec`, `write.parquet.compression-level` and
-/// `write.parquet.row-group-size-bytes` (32 MiB by default), and `none` and `counts` in
+/// `write.parquet.row-group-size-bytes` (else 32 MiB or 262,144 rows), and `none` and `counts` in
 /// `write.metadata.metrics.*`.
 ///
 /// A file that loses only some rows is written again. Under `merge-on-read` it gets position

@@ -54,7 +54,7 @@ impl PartitionWriter {
                 Some(file) => file,
                 None => self.create().await?,
             };
-            statistics::count_nans(&self.layout.measured, &rows, &mut file.nans)?;
+            statistics::count_nans(self.layout.fields(), rows.columns(), None, &mut file.nans)?;
             file.encoder.write(&rows)?;
             // That is an estimate from before compression.
             if (file.encoder.bytes_written() + file.encoder.in_progress_size()) as u64 >= full {
@@ -127,11 +127,11 @@ impl PartitionWriter {
             .content(self.layout.content)
             .file_format(DataFileFormat::Parquet)
             .file_path(file.path)
-            .file_size_in_bytes(file.encoder.bytes_written() as u64)
-            .nan_value_counts(file.nans);
+            .file_size_in_bytes(file.encoder.bytes_written() as u64);
         statistics::describe(
             &mut entry,
             &footer,
+            file.nans,
             &self.layout.measured,
             &self.place.schema,
         );

@@ -8,8 +8,8 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, TimeUnit};
 use iceberg::Result;
 use iceberg::spec::{
-    DataFileBuilder, Literal, PartitionSpecRef, PrimitiveLiteral, SchemaRef, StructType,
-    TableMetadata, Transform, Type,
+    DataFileBuilder, Literal, PartitionSpecRef, PrimitiveLiteral, PrimitiveType, SchemaRef,
+    StructType, TableMetadata, Transform, Type,
 };
 use iceberg::transform::create_transform_function;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -103,9 +103,7 @@ fn readable(transform: Transform, of: &Type, value: &Value) -> String {
         // iceberg-rust panics on some of these, as dates and times.
         Some(PrimitiveLiteral::Int(far)) if far.unsigned_abs() > 1 << 26 => far.to_string(),
         Some(PrimitiveLiteral::Long(far)) if !(0..1 << 62).contains(far) => far.to_string(),
-        Some(PrimitiveLiteral::Long(time)) if *of == iceberg::spec::PrimitiveType::Time.into() => {
-            time.to_string()
-        }
+        Some(PrimitiveLiteral::Long(time)) if *of == PrimitiveType::Time.into() => time.to_string(),
         _ => transform.to_human_string(of, value.clone().map(Literal::Primitive).as_ref()),
     }
 }

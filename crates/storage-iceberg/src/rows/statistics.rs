@@ -5,17 +5,19 @@
 
 use std::collections::HashMap;
 
-use arrow_array::RecordBatch;
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
+use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use iceberg::Result;
-use iceberg::spec::{DataFileBuilder, Datum, PrimitiveType, Schema, TableMetadata};
+use iceberg::spec::{
+    DataFileBuilder, Datum, NestedFieldRef, PrimitiveType, Schema, TableMetadata, Type,
+};
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::column::Column;
-use super::field_ids::FieldIds;
 
 /// A column that gets counts. Those in lists and maps do not.
 pub(super) struct Measured {
@@ -45,18 +47,33 @@ pub(super) fn measured(schema: &Schema, table: Option<&TableMetadata>) -> Vec<Me
         .collect()
 }
 
-/// A Parquet footer has no such counts.
+/// A Parquet footer has no such counts. `columns` fit `fields`, and count where they are `present`.
 pub(super) fn count_nans(
-    measured: &[Measured],
-    batch: &RecordBatch,
+    fields: &[NestedFieldRef],
+    columns: &[ArrayRef],
+    present: Option<&NullBuffer>,
     counts: &mut HashMap<i32, u64>,
 ) -> Result<()> {
-    let columns = measured.iter().map(|measured| &measured.column);
-    for column in columns.filter(|column| column.field.field_type.is_floating_type()) {
-        let floats = column.array(batch, &FieldIds::default())?;
-        let floats = arrow_cast::cast(&floats, &DataType::Float64)?;
-        let floats = floats.as_primitive::<Float64Type>().iter().flatten();
-        *counts.entry(column.field.id).or_default() += floats.filter(|f| f.is_nan()).count() as u64;
+    for (field, column) in fields.iter().zip(columns) {
+        let present = || NullBuffer::union(present, column.nulls());
+        if let Type::Struct(inner) = &*field.field_type {
+            count_nans(
+                inner.fields(),
+                column.as_struct().columns(),
+                present().as_ref(),
+                counts,
+            )?;
+        } else if field.field_type.is_floating_type() {
+            let (floats, present) = (arrow_cast::cast(column, &DataType::Float64)?, present());
+            let is_present = |row| present.as_ref().is_none_or(|rows| rows.is_valid(row));
+            let floats = floats
+                .as_primitive::<Float64Type>()
+                .values()
+                .iter()
+                .enumerate();
+            let nans = floats.filter(|(row, float)| float.is_nan() && is_present(*row));
+            *counts.entry(field.id).or_default() += nans.count() as u64;
+        }
     }
     Ok(())
 }
@@ -65,6 +82,7 @@ pub(super) fn count_nans(
 pub(super) fn describe(
     file: &mut DataFileBuilder,
     footer: &ParquetMetaData,
+    mut nans: HashMap<i32, u64>,
     measured: &[Measured],
     schema: &Schema,
 ) {
@@ -95,12 +113,14 @@ pub(super) fn describe(
             upper.insert(id, most);
         }
     }
+    nans.retain(|id, _| counts.contains_key(id));
     let offsets = footer.row_groups().iter().map(|group| group.file_offset());
     file.record_count(footer.file_metadata().num_rows() as u64)
         .split_offsets(offsets.collect())
         .column_sizes(sizes)
         .value_counts(counts)
         .null_value_counts(nulls)
+        .nan_value_counts(nans)
         .lower_bounds(lower)
         .upper_bounds(upper);
 }

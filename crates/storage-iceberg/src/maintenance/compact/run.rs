@@ -22,8 +22,8 @@ use crate::rows::serialize::{self, Format};
 use crate::rows::tasks::{at_once, side_by_side};
 
 /// What all tasks together may fetch before they need it.
-const BYTES_AHEAD: u64 = 32 << 20;
-const FILES_AHEAD: u64 = 128;
+const BYTES_AHEAD: u64 = 16 << 20;
+const FILES_AHEAD: u64 = 64;
 
 /// What a [`CompactionTask`] wrote. It serializes as JSON, so that any process can
 /// [commit](TableWriter::commit_compaction) it.

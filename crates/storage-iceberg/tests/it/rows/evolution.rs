@@ -1,11 +1,33 @@
 //! Tables whose schema or spec has changed, or whose files came from elsewhere.
 
+use arrow_array::TimestampMicrosecondArray;
 use iceberg::spec::{Literal, TableMetadataBuilder};
 use parquet::arrow::ArrowWriter;
+use parquet::data_type::{Int96, Int96Type};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 use super::*;
 
 impl Lake {
+    /// Adds a file of two rows that another program wrote.
+    async fn import(&self, bytes: Vec<u8>, partition: &[Literal]) {
+        let (path, mut file) = (
+            format!("{}/imported", self.warehouse.url),
+            DataFileBuilder::default(),
+        );
+        file.content(DataContentType::Data)
+            .file_format(DataFileFormat::Parquet)
+            .file_path(path.clone())
+            .partition(partition.iter().cloned().map(Some).collect())
+            .record_count(2)
+            .file_size_in_bytes(bytes.len() as u64);
+        Storage::new().write(&path, bytes).await.unwrap();
+        let table = self.writer.load().await.unwrap();
+        let change = Change::append([TableFile::new(&table, file.build().unwrap()).unwrap()]);
+        self.writer.commit(&table, [change]).await.unwrap();
+    }
+
     /// Registers the table again with changed metadata.
     async fn evolve(&mut self, change: impl FnOnce(TableMetadataBuilder) -> TableMetadataBuilder) {
         let (table, catalog) = (self.writer.load().await.unwrap(), &self.warehouse.catalog);
@@ -93,28 +115,14 @@ async fn an_imported_file_is_read_by_the_name_mapping_and_its_partition() {
     let mapping = r#"[{"field-id":1,"names":["key"]},{"field-id":3,"names":["name"]}]"#;
     for properties in [&[("schema.name-mapping.default", mapping)][..], &[]] {
         let lake = Lake::new(V2, properties).await;
-        let written = lake
-            .writer
-            .write(batch(&[row(0, 5, ""), row(1, 5, "")]))
-            .await
-            .unwrap();
-        let written = written.into_iter().next().unwrap();
         let plain = columns([
             ("name", array(StringArray::from(vec!["a", "b"]))),
             ("key", longs([0, 1])),
         ]);
         let mut encoder = ArrowWriter::try_new(Vec::new(), plain.schema(), None).unwrap();
         encoder.write(&plain).unwrap();
-        let bytes = encoder.into_inner().unwrap();
-        let file = like(&written)
-            .file_size_in_bytes(bytes.len() as u64)
-            .build()
-            .unwrap();
-        Storage::new().write(written.path(), bytes).await.unwrap();
-        let table = lake.writer.load().await.unwrap();
-        let change = Change::append([TableFile::new(&table, file).unwrap()]);
-        lake.writer.commit(&table, [change]).await.unwrap();
-
+        lake.import(encoder.into_inner().unwrap(), &[Literal::int(5)])
+            .await;
         let outcome = lake.writer.delete(id_is(0)).await;
         match properties {
             [] => assert_invalid(outcome, "no field ids"),
@@ -134,4 +142,37 @@ async fn an_idle_writer_does_not_write_to_a_column_that_was_replaced() {
     tokio::time::advance(std::time::Duration::from_secs(60)).await;
     idle.append(batch(&[row(0, 0, "kept")])).await.unwrap();
     assert_eq!(lake.rows().await, [row(0, 0, "kept")]);
+}
+
+#[tokio::test]
+async fn hives_times_after_2262_survive_a_rewrite() {
+    const JULIAN_EPOCH: u32 = 2_440_588;
+    let lake = Lake::of(
+        vec![optional(1, "at", PrimitiveType::Timestamptz)],
+        &[],
+        V2,
+        &[],
+    )
+    .await;
+    let message = parse_message_type("message m { required int96 at = 1; }").unwrap();
+    let mut file = SerializedFileWriter::new(Vec::new(), message.into(), Arc::default()).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let times = [0, 2_000_000].map(|day| Int96::from(vec![0, 0, JULIAN_EPOCH + day]));
+    column
+        .typed::<Int96Type>()
+        .write_batch(&times, None, None)
+        .unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    lake.import(file.into_inner().unwrap(), &[]).await;
+    lake.writer
+        .delete(Reference::new("at").equal_to(Datum::timestamptz_micros(0)))
+        .await
+        .unwrap();
+    let left = TimestampMicrosecondArray::from(vec![2_000_000 * 86_400_000_000]);
+    assert_eq!(
+        lake.scan().await[0].columns(),
+        [array(left.with_timezone_utc())]
+    );
 }

@@ -238,3 +238,25 @@ async fn files_go_after_a_refusal_and_stay_while_the_outcome_is_unknown() {
     );
     assert_eq!(lake.rows().await, rows(0..4));
 }
+
+#[tokio::test]
+async fn a_nan_under_a_null_struct_is_not_counted() {
+    let inner =
+        iceberg::spec::StructType::new(vec![optional(2, "x", PrimitiveType::Double).into()]);
+    let lake = Lake::of(vec![optional(1, "s", inner)], &[], V2, &[]).await;
+    let x = arrow_schema::Field::new("x", arrow_schema::DataType::Float64, true);
+    let (values, present) = (
+        Float64Array::from(vec![f64::NAN, f64::NAN, 1.0]),
+        vec![false, true, true],
+    );
+    let s =
+        arrow_array::StructArray::new(vec![x].into(), vec![array(values)], Some(present.into()));
+    lake.writer
+        .append(columns([("s", array(s))]))
+        .await
+        .unwrap();
+    assert_eq!(
+        lake.files().await.0[0].data_file().nan_value_counts()[&2],
+        1
+    );
+}

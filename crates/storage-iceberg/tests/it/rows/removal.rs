@@ -209,3 +209,23 @@ async fn moved_rows_keep_their_lineage() {
     assert_eq!(lake.writer.compact().await.unwrap().removed_files, 4);
     assert_eq!(lineage().await, expected);
 }
+
+#[tokio::test]
+async fn positions_count_across_the_row_groups_of_a_large_file() {
+    let properties = [
+        ("write.delete.mode", "merge-on-read"),
+        ("write.parquet.compression-codec", "uncompressed"),
+        ("write.parquet.row-group-size-bytes", "1000000"),
+    ];
+    let lake = Lake::new(V3, &properties).await;
+    let mut all = Vec::from_iter((0..9000).map(|id| row(id, 0, &format!("{id:500}"))));
+    lake.append(&all).await;
+    assert!(lake.files().await.0[0].data_file().file_size_in_bytes() > 4 << 20);
+    for id in [8999, 4100, 0] {
+        lake.writer.delete(id_is(id)).await.unwrap();
+        all.remove(id as usize);
+    }
+    assert!(lake.rows().await == all);
+    assert_eq!(lake.writer.compact().await.unwrap().removed_delete_files, 1);
+    assert!(lake.rows().await == all);
+}

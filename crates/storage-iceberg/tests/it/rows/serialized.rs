@@ -58,7 +58,7 @@ async fn files_of_every_partition_type_pass_unchanged() {
             columns([("id", longs([1])), ("x", values)]),
             columns([("id", longs([2]))]),
         ];
-        let written = lake.writer.write(input).await.unwrap();
+        let written = lake.writer.write(input.clone()).await.unwrap();
         let entries = |files: WrittenFiles| {
             Vec::from_iter(files.into_iter().map(|it| it.data_file().clone()))
         };
@@ -68,6 +68,24 @@ async fn files_of_every_partition_type_pass_unchanged() {
             let bound = file.lower_bounds().get(&2).cloned().map(Into::into);
             assert_eq!(file.partition().fields(), [bound], "{of}");
         }
+        let steps = async {
+            lake.writer.append(input.clone()).await?;
+            lake.writer.upsert(&["x"], input.clone()).await?;
+            lake.writer.append(input).await?;
+            lake.writer.compact().await
+        };
+        let outcome = steps
+            .await
+            .map(|done| (done.removed_files, done.added_files));
+        let expected = match of {
+            Uuid | TimestampNs => Err(ErrorKind::FeatureUnsupported),
+            _ => Ok((4, 2)),
+        };
+        assert_eq!(
+            outcome.map_err(|error| iceberg::Error::from(error).kind()),
+            expected,
+            "{of}"
+        );
     }
 }
 
