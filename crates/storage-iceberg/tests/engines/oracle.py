@@ -49,7 +49,12 @@ class Java:
         self.api = api = jvm.org.apache.iceberg
         self.read_data = api.ManifestFiles.read
         self.read_deletes = api.ManifestFiles.readDeleteManifest
-        self.show = api.relocated.com.google.common.collect.Iterables.toString
+        guava = api.relocated.com.google.common
+        self.show = guava.collect.Iterables.toString
+        # Java sleeps 10 ms at a time while it waits for its own pool.
+        self.this_thread = (
+            guava.util.concurrent.MoreExecutors.newDirectExecutorService()
+        )
         self.schema = api.SchemaParser.fromJson(json.dumps(SCHEMA))
         self.spec = api.PartitionSpecParser.fromJson(self.schema, json.dumps(SPEC))
         self.catalog = api.inmemory.InMemoryCatalog()
@@ -196,7 +201,7 @@ class Table:
                 update.validateDeletedFiles().validateNoConflictingDeleteFiles()
             if is_serializable:
                 update.validateNoConflictingDataFiles()
-        update.commit()
+        update.scanManifestsWith(self.java.this_thread).commit()
 
 
 def each(action, files):
