@@ -17,12 +17,7 @@ use iceberg::{Catalog, NamespaceIdent, TableCreation};
 use storage_iceberg::{BucketCatalog, Change, Storage, TableFile, TableWriter, WritableCatalog};
 use storage_test_servers::external::{minio, python};
 
-/// With these no append of a peer fails, and none sleeps for long. Ours has no such setting.
-const PEER_RETRIES: [(&str, &str); 3] = [
-    ("commit.retry.num-retries", "100000"),
-    ("commit.retry.min-wait-ms", "50"),
-    ("commit.retry.max-wait-ms", "1000"),
-];
+const CONTENDERS: [&str; 3] = ["ours", "iceberg-rust", "pyiceberg"];
 
 struct Bench {
     /// Without the delay, for setting tables up.
@@ -42,6 +37,8 @@ async fn main() -> Result<()> {
         return contender::run(serde_json::from_str(work)?).await;
     }
     let wants = |row: &str| rows.is_empty() || rows.iter().any(|wanted| wanted == row);
+    let only = std::env::var("CONTENDER").ok();
+    let contends = |who: &str| only.as_ref().is_none_or(|only| only == who);
     let bench = Bench::start().await?;
     // Our counts are higher, so that each run takes some seconds.
     for (row, processes, writers, ours, peers) in [
@@ -49,12 +46,12 @@ async fn main() -> Result<()> {
         ("processes", 8, 1, 40, 8),
         ("alone", 1, 1, 100, 30),
     ] {
-        for who in ["ours", "iceberg-rust", "pyiceberg"]
+        for who in CONTENDERS
             .into_iter()
-            .filter(|_| wants(row))
+            .filter(|who| wants(row) && contends(who))
         {
             let appends = if who == "ours" { ours } else { peers };
-            let table = bench.create(who).await?;
+            let table = bench.create(who, processes * writers).await?;
             let sample = bench
                 .measure(&table, who, processes, writers, appends)
                 .await?;
@@ -66,7 +63,7 @@ async fn main() -> Result<()> {
         }
     }
     for files in [10_000, 100_000].into_iter().filter(|_| wants("large")) {
-        let table = bench.create("ours").await?;
+        let table = bench.create("ours", 1).await?;
         for _ in 0..files / 500 {
             let read = table.load().await?;
             let files = (0..500).map(|_| TableFile::new(&read, placeholder()));
@@ -87,8 +84,8 @@ async fn main() -> Result<()> {
         );
     }
     for (who, rows) in [("ours", 1000), ("pyiceberg", 1000), ("ours", 10_000)] {
-        if wants("compact") {
-            let table = bench.create(who).await?;
+        if wants("compact") && contends(who) {
+            let table = bench.create(who, 1).await?;
             let appends = stream::iter(0..1000).map(|file| table.append(batch(file * rows, rows)));
             appends
                 .buffer_unordered(50)
@@ -121,10 +118,16 @@ impl Bench {
         })
     }
 
-    async fn create(&self, who: &str) -> Result<TableWriter> {
+    async fn create(&self, who: &str, writers: usize) -> Result<TableWriter> {
         let id = NestedField::required(1, "id", PrimitiveType::Long.into());
         let text = NestedField::optional(2, "text", PrimitiveType::String.into());
-        let retries = PEER_RETRIES.iter().filter(|_| who != "ours");
+        // No append of a peer fails, and its waits suit the number of writers. Ours has no setting.
+        let retries = [
+            ("num-retries", 100_000),
+            ("min-wait-ms", 50),
+            ("max-wait-ms", 100 * writers),
+        ];
+        let retries = retries.into_iter().filter(|_| who != "ours");
         let creation = TableCreation::builder()
             .name(uuid::Uuid::new_v4().simple().to_string())
             .schema(
@@ -132,7 +135,9 @@ impl Bench {
                     .with_fields([id.into(), text.into()])
                     .build()?,
             )
-            .properties(retries.map(|&(name, value)| (name.into(), value.into())))
+            .properties(
+                retries.map(|(name, value)| (format!("commit.retry.{name}"), value.to_string())),
+            )
             .build();
         let db = NamespaceIdent::new("db".into());
         let table = self.catalog.create_table(&db, creation).await?;
