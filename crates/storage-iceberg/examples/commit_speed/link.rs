@@ -1,5 +1,5 @@
 //! A TCP relay with the benchmark's cloud shape: a round trip of 30 ms, 20 MB/s on a connection,
-//! and two round trips to open one.
+//! two round trips to open one, and five for a page of a listing.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -43,9 +43,15 @@ async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf) -> Result<()> {
         while let length @ 1.. = from.read(&mut buffer).await? {
             sent = sent.max(Instant::now())
                 + Duration::from_secs_f64(length as f64 / BYTES_PER_SECOND);
-            sender
-                .send((sent + ONE_WAY, buffer[..length].to_vec()))
-                .await?;
+            let bytes = buffer[..length].to_vec();
+            let first_line = bytes
+                .split(|byte| *byte == b'\r')
+                .next()
+                .unwrap_or_default();
+            let is_listing = first_line.starts_with(b"GET ")
+                && String::from_utf8_lossy(first_line).contains("list-type=");
+            let delay = ONE_WAY * if is_listing { 9 } else { 1 };
+            sender.send((sent + delay, bytes)).await?;
         }
         anyhow::Ok(())
     };

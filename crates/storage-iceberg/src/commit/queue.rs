@@ -247,7 +247,7 @@ impl Turn {
     }
 
     fn ended(&mut self, send_time: Duration, has_lost_a_race: bool) {
-        self.pause_ends = Instant::now() + TURN.end.min(4 * send_time);
+        self.pause_ends = Instant::now() + TURN.end.min(3 * send_time);
         if has_lost_a_race {
             (self.began, self.length) = (Instant::now(), TURN.start);
         }
