@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::record_batch;
+use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch};
 use datafusion::object_store::ObjectStore;
 use datafusion::object_store::aws::AmazonS3Builder;
 use datafusion::parquet::arrow::ArrowWriter;
@@ -17,7 +17,8 @@ use crate::{declare, rows};
 const BUCKETS: [&str; 2] = ["first", "second"];
 
 fn parquet(n: i32) -> Vec<u8> {
-    let batch = record_batch!(("n", Int32, [n, n + 1])).unwrap();
+    let values: ArrayRef = Arc::new(Int32Array::from(vec![n, n + 1]));
+    let batch = RecordBatch::try_from_iter([("n", values)]).unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()

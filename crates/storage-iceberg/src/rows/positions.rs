@@ -108,12 +108,12 @@ pub(super) async fn read_vector(io: &FileIO, file: &TableFile) -> Result<(String
 fn encode(positions: &RoaringTreemap) -> Result<Vec<u8>> {
     let mut body = VECTOR_MAGIC.to_vec();
     positions.serialize_into(&mut body)?;
-    let (length, checksum) = (u32::try_from(body.len())?, crc32fast::hash(&body));
+    let (length, checksum) = (u32::try_from(body.len())?, crc_fast::crc32_iso_hdlc(&body));
     Ok([&length.to_be_bytes()[..], &body, &checksum.to_be_bytes()].concat())
 }
 
 fn decode(blob: &[u8]) -> Option<RoaringTreemap> {
     let (body, checksum) = blob.get(size_of::<u32>()..)?.split_last_chunk()?;
-    let is_whole = crc32fast::hash(body) == u32::from_be_bytes(*checksum);
+    let is_whole = crc_fast::crc32_iso_hdlc(body) == u32::from_be_bytes(*checksum);
     RoaringTreemap::deserialize_from(body.strip_prefix(&VECTOR_MAGIC).filter(|_| is_whole)?).ok()
 }
