@@ -25,7 +25,10 @@ def append(table: Table) -> float:
         file_size_in_bytes=1,
     )
     file.spec_id = 0
-    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as update:
+    with (
+        table.transaction() as transaction,
+        transaction.update_snapshot().fast_append() as update,
+    ):
         update.append_data_file(file)
     return time.monotonic() - started
 

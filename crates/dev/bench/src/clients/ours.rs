@@ -74,9 +74,7 @@ impl Client for Ours {
     }
 
     async fn delete_prefix(&self, prefix: &str) -> Result<()> {
-        self.storage
-            .delete_prefix(self.root.join(prefix))
-            .await?;
+        self.storage.delete_prefix(self.root.join(prefix)).await?;
         Ok(())
     }
 }
