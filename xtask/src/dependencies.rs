@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::process::{Failures, output};
 use crate::workspace::Workspace;
 
-const HTTP: &[&str] = &["http", "hyper", "reqwest", "rustls", "storage-http"];
+const HTTP: &[&str] = &["http", "hyper", "rustls", "storage-http"];
 /// Without AWS's signer, which Google's uses for external accounts.
 const S3: &[&str] = &["storage-s3"];
 const GCS: &[&str] = &["storage-gcs", "reqsign-google"];

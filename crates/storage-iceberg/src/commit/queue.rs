@@ -25,6 +25,7 @@ const MAX_MEMBERS: usize = 1000;
 /// Each member but a plain append writes a manifest list, and is checked against those before it.
 const MAX_SNAPSHOTS: usize = 16;
 const KEPT_LISTS: NonZeroUsize = NonZeroUsize::new(2 * MAX_SNAPSHOTS).unwrap();
+const MAX_GATHERING: Duration = Duration::from_millis(20);
 /// How long a process commits without a pause. It doubles for as long as nobody uses the pause.
 const TURN: std::ops::Range<Duration> = Duration::from_millis(300)..Duration::from_secs(4);
 
@@ -122,8 +123,6 @@ impl Queue {
         let mut turn = self.turn.lock().await;
         while !self.waiting.lock().is_empty() {
             turn.wait().await;
-            // Those whom the last group has just answered may be about to come back.
-            tokio::task::yield_now().await;
             let taken = self.take();
             if !taken.is_empty() {
                 self.commit_group(taken, &mut turn).await;
@@ -164,7 +163,8 @@ impl Queue {
         };
         let mut group = Group::new(self, members);
         let outcome = group.run().await;
-        turn.ended(group.send_time, group.attempts > 0);
+        let has_company = replies.len() + self.waiting.lock().len() > 1;
+        turn.ended(group.send_time, group.attempts > 0, has_company);
 
         let (table, count) = (group.staging.table, replies.len());
         let committed = |snapshot_id, was_repeated| Committed {
@@ -225,6 +225,9 @@ struct Turn {
     length: Duration,
     /// When another process will have had the time to load the table and commit.
     pause_ends: Instant,
+    /// When those whom the last group has answered will have come back, if they do so at once.
+    /// Without this wait, busy writers would split into two groups that take turns.
+    gathered_at: Instant,
 }
 
 impl Turn {
@@ -233,10 +236,14 @@ impl Turn {
             began: Instant::now(),
             length: TURN.start,
             pause_ends: Instant::now(),
+            gathered_at: Instant::now(),
         }
     }
 
     async fn wait(&mut self) {
+        if self.gathered_at > Instant::now() {
+            sleep_until(self.gathered_at).await;
+        }
         if self.began.elapsed() > self.length {
             sleep_until(self.pause_ends).await;
             self.length = TURN.end.min(2 * self.length);
@@ -246,7 +253,10 @@ impl Turn {
         }
     }
 
-    fn ended(&mut self, send_time: Duration, has_lost_a_race: bool) {
+    fn ended(&mut self, send_time: Duration, has_lost_a_race: bool, has_company: bool) {
+        if has_company {
+            self.gathered_at = Instant::now() + MAX_GATHERING.min(send_time / 16);
+        }
         self.pause_ends = Instant::now() + TURN.end.min(3 * send_time);
         if has_lost_a_race {
             (self.began, self.length) = (Instant::now(), TURN.start);
