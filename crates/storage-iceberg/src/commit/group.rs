@@ -25,7 +25,7 @@ use crate::was_refused;
 
 /// A group that has waited this long stops backing off, so that it wins before younger ones do.
 /// Past the end, the table has too many writers for that to help.
-pub(crate) const HURRY: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(15);
+pub(crate) const HURRY: std::ops::Range<Duration> = Duration::from_secs(3)..Duration::from_secs(15);
 
 pub(super) struct Group<'a> {
     queue: &'a Queue,
@@ -90,6 +90,10 @@ impl<'a> Group<'a> {
         let cause = storage_io::Error::find_in(&refusal).unwrap_or_else(|| {
             storage_io::Error::new(storage_io::ErrorKind::Contended, refusal.to_string())
         });
+        let cause = match is_race && self.attempts > 0 {
+            true => cause.with_retry_after(self.deference()),
+            false => cause,
+        };
         self.refusal = Some(refusal);
         if is_throttled || is_race && !self.queue.target.may_repeat_requests() {
             return Publication::Lost(cause);
@@ -111,6 +115,12 @@ impl<'a> Group<'a> {
             Err(_) if is_race => Publication::Unknown(cause),
             _ => Publication::Failed(cause),
         }
+    }
+
+    /// How long it leaves the table to groups that have waited longer.
+    fn deference(&self) -> Duration {
+        let youth = HURRY.start.saturating_sub(self.started.elapsed());
+        (youth / 2).min(3 * self.send_time)
     }
 
     fn is_bad_request(&self) -> bool {
