@@ -1,5 +1,5 @@
 //! Measures commits to one table beside iceberg-rust's and pyiceberg's, on MinIO behind a link
-//! with a cloud's delay. `docs/iceberg-tables.md` has the method, and how to start it.
+//! with a cloud's delay. RFC 7 has the method, and how to start it.
 
 mod contender;
 mod link;

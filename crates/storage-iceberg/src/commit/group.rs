@@ -25,7 +25,7 @@ use crate::was_refused;
 
 /// A group that has waited this long stops backing off, so that it wins before younger ones do.
 /// Past the end, the table has too many writers for that to help.
-pub(crate) const HURRY: std::ops::Range<Duration> = Duration::from_secs(3)..Duration::from_secs(15);
+pub(crate) const HURRY: std::ops::Range<Duration> = Duration::from_secs(3)..Duration::from_secs(60);
 
 pub(super) struct Group<'a> {
     queue: &'a Queue,
