@@ -96,7 +96,7 @@ mod tests {
         let package = serde_json::from_value(json!({
             "description": "d", "license": "l", "keywords": ["k"], "categories": [],
             "rust_version": "1.95", "metadata": {"docs": {"rs": {}}},
-            "features": {"default": [], "fs": [], "s3": [], "interop": []},
+            "features": {"default": [], "fs": [], "s3": [], "servers": []},
         }));
         assert_eq!(
             lacks(

@@ -91,7 +91,7 @@ mod tests {
         fs::write(folder.path().join("tests/main.rs"), "").unwrap();
         let package = serde_json::from_value(json!({
             "manifest_path": folder.path().join("Cargo.toml"),
-            "features": {"default": ["s3"], "s3": ["dep:signer"], "interop": ["s3"]},
+            "features": {"default": ["s3"], "s3": ["dep:signer"], "servers": ["s3"]},
             "dependencies": [
                 {"name": "bytes", "req": "^1.5"},
                 {"name": "futures", "req": "^0.3.31"},
