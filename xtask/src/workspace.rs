@@ -21,6 +21,7 @@ pub(crate) const OUTSIDE_MANIFESTS: [&str; 3] = [SQLITE_MANIFEST, BENCH_MANIFEST
 
 pub(crate) const SQLITE: &str = "storage-sqlite";
 pub(crate) const ICEBERG: &str = "storage-iceberg";
+pub(crate) const CATALOG: &str = "storage-catalog";
 pub(crate) const BALLISTA: &str = "storage-ballista";
 
 /// The feature that turns on a crate's own tests, and is no part of its API.
@@ -116,7 +117,7 @@ impl Package {
 
     /// Whether it is left out of the default build, as its peer takes long to compile.
     pub(crate) fn is_heavy(&self) -> bool {
-        [ICEBERG, BALLISTA].contains(&&*self.name)
+        [ICEBERG, CATALOG, BALLISTA].contains(&&*self.name)
     }
 
     pub(crate) fn folder(&self) -> &Path {

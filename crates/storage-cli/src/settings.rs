@@ -97,7 +97,11 @@ fn map_large_buffers() {
     }
 }
 
-fn load<T>(option: &str, path: &Path, parse: fn(&[u8]) -> Result<T, Error>) -> Result<T, Error> {
+pub(crate) fn load<T>(
+    option: &str,
+    path: &Path,
+    parse: fn(&[u8]) -> Result<T, Error>,
+) -> Result<T, Error> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE_READ).read_to_end(&mut bytes));
     // Not `NotFound`: a script takes that for news about the object.

@@ -35,7 +35,10 @@ mod file_io;
 mod maintenance;
 mod rows;
 
-pub use catalog::bucket::{BucketCatalog, BucketCatalogBuilder, pending_commit};
+pub use catalog::bucket::{
+    BucketCatalog, BucketCatalogBuilder, EntryKind, KeyUse, MetadataFile, TableChange,
+    pending_commit,
+};
 pub use catalog::outcome::was_refused;
 pub use catalog::redacted::{RedactedCatalog, RedactedCatalogBuilder};
 #[cfg(feature = "rest")]

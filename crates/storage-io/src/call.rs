@@ -68,12 +68,10 @@ impl Call {
     }
 
     pub(crate) fn finished(&self, started: Instant, error: Option<&Error>) {
-        let latency = started.elapsed();
-        let mut metrics = self.router.resources.metrics.lock();
-        let row = metrics.row(self.operation, error.map(Error::kind));
-        row.calls += 1;
-        row.latency = row.latency.saturating_add(latency);
-        row.max_latency = row.max_latency.max(latency);
+        let (latency, meter) = (started.elapsed(), &self.router.resources.meter);
+        meter.count(self.operation, error.map(Error::kind), |row| {
+            (row.calls, row.latency, row.max_latency) = (1, latency, latency);
+        });
     }
 
     pub(crate) fn label(&self, error: Error) -> Error {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use storage_core::{ErrorKind, Operation};
 
 /// Totals since the handle was built.
@@ -71,8 +72,50 @@ impl Metrics {
     pub fn iter(&self) -> impl Iterator<Item = (Operation, Option<ErrorKind>, Counters)> {
         self.0.iter().map(|(&(of, kind), &row)| (of, kind, row))
     }
+}
 
-    pub(crate) fn row(&mut self, operation: Operation, kind: Option<ErrorKind>) -> &mut Counters {
-        self.0.entry((operation, kind)).or_default()
+/// Where a handle counts.
+#[derive(Default)]
+pub(crate) struct Meter(Mutex<Metrics>);
+
+impl Meter {
+    pub(crate) fn snapshot(&self) -> Metrics {
+        self.0.lock().clone()
+    }
+
+    /// Adds to one row what `fill` sets in empty counters.
+    pub(crate) fn count(
+        &self,
+        operation: Operation,
+        kind: Option<ErrorKind>,
+        fill: impl FnOnce(&mut Counters),
+    ) {
+        let mut added = Counters::default();
+        fill(&mut added);
+        #[cfg(feature = "metrics")]
+        export(operation, kind, &added);
+        let mut metrics = self.0.lock();
+        let row = metrics.0.entry((operation, kind)).or_default();
+        *row = row.plus(&added);
+    }
+}
+
+#[cfg(feature = "metrics")]
+fn export(operation: Operation, kind: Option<ErrorKind>, added: &Counters) {
+    let error = kind.map_or("none", ErrorKind::as_str);
+    let labels = [("operation", operation.as_str()), ("error", error)];
+    let counters = [
+        ("storage_calls_total", added.calls),
+        ("storage_requests_total", added.requests),
+        ("storage_retries_total", added.retries),
+        ("storage_hedges_total", added.hedges),
+        ("storage_read_bytes_total", added.bytes_read),
+        ("storage_written_bytes_total", added.bytes_written),
+    ];
+    for (name, amount) in counters.into_iter().filter(|counter| counter.1 > 0) {
+        metrics::counter!(name, &labels).increment(amount);
+    }
+    if added.calls > 0 {
+        metrics::histogram!("storage_call_duration_seconds", &labels).record(added.latency);
     }
 }

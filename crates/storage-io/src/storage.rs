@@ -592,7 +592,7 @@ impl Storage {
     /// # Ok(()) }
     /// ```
     pub fn metrics(&self) -> Metrics {
-        self.router.resources.metrics.lock().clone()
+        self.router.resources.meter.snapshot()
     }
 
     pub(crate) fn with_router(router: Router) -> Self {

@@ -17,6 +17,9 @@ pub struct Commit<C> {
     pub id: CommitId,
     /// What its actions did, in order.
     pub changes: Vec<C>,
+    /// Its transaction's [note](crate::Transaction::note).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 /// One version: the commits that were published by one write.

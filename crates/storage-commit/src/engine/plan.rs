@@ -87,6 +87,7 @@ impl<P: Publisher> Planner<'_, P> {
                     version: self.entry.version,
                     id: member.id.clone(),
                     changes,
+                    note: transaction.note.clone(),
                 });
                 Ok(Decision::Included)
             }

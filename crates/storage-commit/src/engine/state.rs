@@ -22,6 +22,10 @@ pub trait State: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 
     /// another name is refused.
     const NAME: &'static str;
 
+    /// The default of `commit.log.id-window`: how many commits a [`Log`](crate::Log) remembers the
+    /// keys of.
+    const ID_WINDOW: u64 = 10_000;
+
     /// What an [`Action`](crate::Action) did, as it is stored and replayed.
     type Change: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
 

@@ -47,6 +47,7 @@ pub struct Transaction<S: State> {
     pub(super) actions: Vec<Arc<dyn Action<S>>>,
     pub(super) isolation: Isolation,
     pub(super) key: Option<String>,
+    pub(super) note: Option<String>,
 }
 
 impl<S: State> Transaction<S> {
@@ -66,6 +67,7 @@ impl<S: State> Transaction<S> {
             actions: Vec::new(),
             isolation: Isolation::default(),
             key: None,
+            note: None,
         }
     }
 
@@ -97,6 +99,12 @@ impl<S: State> Transaction<S> {
     /// other is `InvalidConfig`.
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
+        self
+    }
+
+    /// Stores `text` with the commit, for those who read the history.
+    pub fn note(mut self, text: impl Into<String>) -> Self {
+        self.note = Some(text.into());
         self
     }
 

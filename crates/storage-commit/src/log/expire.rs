@@ -1,7 +1,9 @@
 //! Deleting old versions.
 //!
 //! The order is what makes it safe to stop or stall anywhere: write a whole checkpoint, publish
-//! it, raise the boundary, and only then delete.
+//! it, raise the boundary, wait a moment, and only then delete.
+
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use storage_io::{Capability, Condition, Error, ErrorClass, ErrorKind, Location, Result};
@@ -61,6 +63,11 @@ impl<S: State> Log<S> {
 }
 
 impl<S: State> Inner<S> {
+    /// How long entries stay after the boundary has passed them. It is part of format 2.
+    pub(super) fn expiry_grace(&self) -> Option<Duration> {
+        self.store.layout().id.map(|_| Duration::from_millis(500))
+    }
+
     /// Writes a checkpoint that uses no other object.
     async fn whole_checkpoint(&self, head: &LogHead<S>, version: u64) -> Result<Manifest> {
         let snapshot = self.snapshot_at(head, version).await?;
@@ -128,6 +135,7 @@ impl<S: State> Inner<S> {
         if boundary == 0 {
             return Ok(Expired { boundary, deleted });
         }
+        tokio::time::sleep(self.expiry_grace().unwrap_or_default()).await;
         let last_shard = layout::shard_of(boundary);
         let folders = storage.list(&places.entries).await?;
         let shards = folders

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future;
+use futures::future::{self, OptionFuture};
 use storage_io::{Error, ErrorKind, Result};
 use tokio::time::Instant;
 
@@ -96,7 +96,7 @@ impl<S: State> Inner<S> {
         let start = self.heads.lock().newest.clone();
         if self.store.is_found()
             && start.is_valid_at(self.store.known_boundary())
-            && let Some(head) = self.confirmed_walk(start, 2, 0).await?
+            && let Some(head) = self.confirmed_walk(start, 2, 0, true).await?
         {
             return Ok(head);
         }
@@ -117,7 +117,7 @@ impl<S: State> Inner<S> {
             let (snapshot, listed) = start.await?;
             let window = (listed - snapshot.version()).saturating_add(1);
             if let Some(head) = self
-                .confirmed_walk(LogHead::at(snapshot), window, listed)
+                .confirmed_walk(LogHead::at(snapshot), window, listed, false)
                 .await?
             {
                 return Ok(head);
@@ -131,17 +131,30 @@ impl<S: State> Inner<S> {
         Error::new(ErrorKind::Contended, why).at(&self.store.layout().table)
     }
 
-    /// Walks, then checks the boundary. `None` means that a checkpoint is the way on.
+    /// Walks, and checks the boundary. `None` means that a checkpoint is the way on.
+    ///
+    /// A walk that `is_short` reads the boundary meanwhile. That read holds if the walk ends before
+    /// an expiry that came just after it could delete anything.
     pub(super) async fn confirmed_walk(
         &self,
         start: LogHead<S>,
         window: u64,
         listed: u64,
+        is_short: bool,
     ) -> Result<Option<LogHead<S>>> {
-        let first_unconfirmed = start.confirmed.saturating_add(1);
-        match self.walk(start, window, listed).await {
+        let (first_unconfirmed, began) = (start.confirmed.saturating_add(1), Instant::now());
+        let grace = self.expiry_grace().filter(|_| is_short);
+        let early = OptionFuture::from(grace.map(|_| self.store.boundary()));
+        let (early, walked) = future::join(early, self.walk(start, window, listed)).await;
+        match walked {
             Ok(Some(mut head)) => {
-                if !head.is_valid_at(self.store.boundary().await?) {
+                // The margin is for clocks that run at different rates.
+                let is_in_time = grace.is_some_and(|grace| began.elapsed() < grace * 4 / 5);
+                let boundary = match early {
+                    Some(read) if is_in_time => read?,
+                    _ => self.store.boundary().await?,
+                };
+                if !head.is_valid_at(boundary) {
                     return Ok(None);
                 }
                 self.heads.lock().confirm(&mut head);

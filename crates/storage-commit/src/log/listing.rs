@@ -55,6 +55,13 @@ impl<S: State> Store<S> {
         Ok(last.unwrap_or(version))
     }
 
+    /// Like [`check_after`](Self::check_after), by reads alone. It sees only the next version.
+    pub(super) async fn check_next(&self, version: u64) -> Result<u64> {
+        let next = self.storage.exists(self.layout().entry(version + 1));
+        let (has_next, ..) = future::try_join3(next, self.check_root(), self.boundary()).await?;
+        Ok(version + u64::from(has_next))
+    }
+
     fn lists_from_a_key(&self) -> bool {
         self.can(Capability::List) && self.can(Capability::StartAfter)
     }

@@ -30,9 +30,10 @@ pub use head::LogHead;
 use id_window::SharedIdWindow;
 use parking_lot::Mutex;
 use storage_io::{
-    Capability, Error, ErrorKind, IntoLocation, Key, Location, Properties, Result, Storage,
+    Capability, Error, ErrorKind, IntoLocation, Key, Location, Properties, Result, Storage, WriteId,
 };
 use store::Store;
+use tokio::time::Instant;
 
 use crate::conditional::require;
 use crate::{Engine, Retries, State, keys};
@@ -50,7 +51,8 @@ const MAX_RESTARTS: usize = 10;
 ///
 /// A warm commit is a write and a listing. It takes five requests where a listing cannot start at a
 /// key, as on Azure. In a log of format 1 it takes four, or five there. All take two round trips.
-/// Separate writers can beat a single one, as one's write overlaps another's listing. Opening reads
+/// A group of commits that follows its process's last entry within a second makes three reads in
+/// place of the listing, as they are much quicker on a cloud. Separate writers can beat a single one, as one's write overlaps another's listing. Opening reads
 /// a manifest of a few KiB at most, which outweighs a state of a few files.
 ///
 /// # Damage
@@ -58,7 +60,8 @@ const MAX_RESTARTS: usize = 10;
 /// An entry that is damaged or missing is `Corrupt`, and nothing is skipped. A commit that lands in
 /// the place of a missing entry is `Corrupt` too, and is taken back. Such a gap is found by listing.
 /// Where a listing cannot start at a key, a gap that empties a whole folder of 100 entries passes
-/// for the end of the log. A store with no listings shows no gap to a writer.
+/// for the end of the log. A store with no listings shows no gap to a writer. Nor does a group that
+/// does not list see a gap of two or more entries, written and deleted within that second.
 ///
 /// If the latest checkpoint is damaged, delete the log's `latest-checkpoint.jsonl` and the
 /// checkpoint that the error names. Readers then replay the entries from the boundary, which is the
@@ -78,7 +81,7 @@ const MAX_RESTARTS: usize = 10;
 /// | kind | body |
 /// |---|---|
 /// | `root` | the log's `id` |
-/// | `entry` | its `version`, random `id`, `parent` id, `time_ms` and `commits` |
+/// | `entry` | its `version`, random `id`, `parent` id, `time_ms` and `commits`, each of which may have a `note` |
 /// | `checkpoint`, `boundary` | `version`, the `entry` id there, `base_weight`, and sections: a `base` (a whole state), `changes` since, and `receipts` (each version's entry id and commit ids); a boundary is `null` until something expires |
 ///
 /// A section is an `object`, `offset`, `length` and `crc32c`, and holds a JSON value on each line.
@@ -98,6 +101,8 @@ struct Inner<S: State> {
     is_proved: AtomicBool,
     id_window: u64,
     heads: Mutex<HeadCache<S>>,
+    /// The last entry that was seen to end the log, and when.
+    last_end: Mutex<Option<(WriteId, Instant)>>,
     receipts: SharedIdWindow,
     checkpointer: Checkpointer,
 }
@@ -119,8 +124,9 @@ impl<S: State> Log<S> {
         let log = Inner {
             store: Store::new(storage, &table)?,
             is_proved: AtomicBool::new(false),
-            id_window: count(&properties, &keys::ID_WINDOW, 10_000)?,
+            id_window: count(&properties, &keys::ID_WINDOW, S::ID_WINDOW)?,
             heads: Mutex::new(HeadCache::new()),
+            last_end: Mutex::default(),
             receipts: SharedIdWindow::default(),
             checkpointer: Checkpointer::new(interval),
         };

@@ -1,27 +1,49 @@
 //! Whether an entry that could be created is part of the log. Its version may have been free only
 //! because the log was deleted, or because the real entry has expired or gone missing.
 
+use std::time::Duration;
+
 use futures::future;
 use storage_io::{Error, ErrorKind, Result};
+use tokio::time::Instant;
 
 use super::{Inner, LogHead};
 use crate::conditional::deleted;
 use crate::{Entry, State};
 
+/// The longest time between the entries of a run.
+const RUN: Duration = Duration::from_secs(1);
+
 impl<S: State> Inner<S> {
     /// For an `entry` of `head`: `NotFound` if the log was deleted, and `Corrupt` if the entries
     /// past `head` do not follow it. The known boundary is then one that was read after both.
     pub(super) async fn verify(&self, head: &LogHead<S>, entry: &Entry<S::Change>) -> Result<()> {
-        let version = head.version();
-        let looked = future::try_join(self.store.check_after(version), self.check_parent(entry));
-        let (listed, ()) = looked.await?;
+        let (version, began) = (head.version(), Instant::now());
+        let listed = match self.is_in_a_run(entry) {
+            true => self.store.check_next(version).await?,
+            false => {
+                let (after, parent) = (self.store.check_after(version), self.check_parent(entry));
+                future::try_join(after, parent).await?.0
+            }
+        };
         if listed > version && self.store.known_boundary() <= version {
             let mut head = head.clone();
             head.confirmed = version;
             let window = (listed - version).saturating_add(1);
-            self.confirmed_walk(head, window, listed).await?;
+            self.confirmed_walk(head, window, listed, false).await?;
+        } else {
+            *self.last_end.lock() = Some((entry.id, began));
         }
         Ok(())
+    }
+
+    /// Whether `entry` is a busy writer's, and follows one that ended the log a moment ago. A gap
+    /// would have had to be written and deleted since, so a listing's time is not spent on it.
+    fn is_in_a_run(&self, entry: &Entry<S::Change>) -> bool {
+        let follows = |(id, seen): (_, Instant)| entry.parent == Some(id) && seen.elapsed() < RUN;
+        entry.commits.len() > 1
+            && self.store.layout().id.is_some()
+            && self.last_end.lock().is_some_and(follows)
     }
 
     /// A log of format 1 has no root, so the entry before stands in for it.

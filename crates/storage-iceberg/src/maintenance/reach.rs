@@ -129,7 +129,7 @@ impl TableWriter {
 }
 
 /// Each statistics file, with the id of its snapshot.
-pub(super) fn statistics(table: &TableMetadata) -> impl Iterator<Item = (i64, &str)> {
+pub(crate) fn statistics(table: &TableMetadata) -> impl Iterator<Item = (i64, &str)> {
     let (whole, by_partition) = (table.statistics_iter(), table.partition_statistics_iter());
     let whole = whole.map(|file| (file.snapshot_id, &*file.statistics_path));
     whole.chain(by_partition.map(|file| (file.snapshot_id, &*file.statistics_path)))

@@ -61,13 +61,8 @@ impl Target {
     }
 
     pub(crate) fn count(&self, kind: Option<ErrorKind>, change: impl FnOnce(&mut Counters)) {
-        change(
-            self.store
-                .resources
-                .metrics
-                .lock()
-                .row(self.operation, kind),
-        );
+        let meter = &self.store.resources.meter;
+        meter.count(self.operation, kind, change);
     }
 
     /// Makes a request that carries `bytes` of data, with retries.

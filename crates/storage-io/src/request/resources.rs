@@ -7,14 +7,14 @@ use parking_lot::Mutex;
 use storage_core::{Properties, Result, SharedState, keys};
 
 use super::connections::Connections;
-use crate::Metrics;
 use crate::config::positive;
+use crate::metrics::Meter;
 
 pub(crate) struct Resources {
     pub(crate) connections: Connections,
     pub(crate) memory: Arc<Memory>,
     pub(crate) retry_budget: u64,
-    pub(crate) metrics: Mutex<Metrics>,
+    pub(crate) meter: Meter,
     pub(crate) jitter: Mutex<fastrand::Rng>,
     pub(crate) shared: SharedState,
 }
@@ -32,7 +32,7 @@ impl Resources {
                 free: AtomicU64::new(bytes),
             }),
             retry_budget: properties.number(&keys::RETRY_BUDGET)?.unwrap_or(500),
-            metrics: Mutex::default(),
+            meter: Meter::default(),
             jitter: Mutex::new(jitter),
             shared: SharedState::default(),
         })

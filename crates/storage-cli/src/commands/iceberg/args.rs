@@ -8,11 +8,25 @@ use clap::{Args, Subcommand, ValueEnum, value_parser};
 use iceberg::spec::Transform;
 use iceberg::{NamespaceIdent, TableIdent};
 
+use super::serve::Serve;
 use crate::args::duration;
 use crate::help::examples;
 
 #[derive(Subcommand)]
 pub(crate) enum Iceberg {
+    /// Serve a warehouse as an Iceberg REST catalog, for Spark, Trino, DuckDB and pyiceberg
+    #[command(after_help = examples(&[
+        "storage iceberg serve ./lake",
+        "storage iceberg serve s3://lake/wh --listen 0.0.0.0:8181 --token-file tokens.txt",
+    ]))]
+    Serve(Serve),
+    #[command(flatten)]
+    Verb(Verb),
+}
+
+/// What runs once and ends.
+#[derive(Subcommand)]
+pub(crate) enum Verb {
     /// Create an empty table with the columns of a Parquet file, and its namespace if needed
     #[command(after_help = examples(&[
         "storage iceberg create s3://lake/wh db.events --partition day a.parquet",

@@ -5,11 +5,13 @@ mod create;
 mod failure;
 mod inputs;
 mod maintain;
+mod serve;
 mod show;
 mod warehouse;
 mod write;
 
 pub(crate) use args::Iceberg;
+use args::Verb;
 use indicatif::ProgressBar;
 use storage_bundle::{Location, Storage};
 use warehouse::{Warehouse, is_rest};
@@ -21,6 +23,13 @@ use crate::watch::Watch;
 use crate::{progress, settings};
 
 pub(super) async fn run(storage: &Storage, command: Iceberg, output: &Output) -> Outcome {
+    match command {
+        Iceberg::Serve(options) => serve::serve(storage, options, output).await,
+        Iceberg::Verb(verb) => run_verb(storage, verb, output).await,
+    }
+}
+
+async fn run_verb(storage: &Storage, command: Verb, output: &Output) -> Outcome {
     let (operation, url) = command.operation_and_warehouse();
     let at = match is_rest(url) {
         true => Location::parse(url)?,
@@ -32,15 +41,15 @@ pub(super) async fn run(storage: &Storage, command: Iceberg, output: &Output) ->
     let work = async {
         let warehouse = opened.insert(Warehouse::open(&storage, url, &at).await?);
         match &command {
-            Iceberg::Create(new) => create::create(warehouse, new, output).await,
-            Iceberg::Append(rows) => write::write(warehouse, rows, false, &bar, output).await,
-            Iceberg::Overwrite(rows) => write::write(warehouse, rows, true, &bar, output).await,
-            Iceberg::Compact(table) => maintain::compact(warehouse, table, output).await,
-            Iceberg::Expire(expire) => maintain::expire(warehouse, expire, output).await,
-            Iceberg::Orphans(search) => maintain::orphans(warehouse, search, &bar, output).await,
-            Iceberg::Ls { namespace, .. } => show::ls(warehouse, namespace.as_ref(), output).await,
-            Iceberg::History(table) => show::history(warehouse, table, output).await,
-            Iceberg::Location(table) => show::location(warehouse, table, output).await,
+            Verb::Create(new) => create::create(warehouse, new, output).await,
+            Verb::Append(rows) => write::write(warehouse, rows, false, &bar, output).await,
+            Verb::Overwrite(rows) => write::write(warehouse, rows, true, &bar, output).await,
+            Verb::Compact(table) => maintain::compact(warehouse, table, output).await,
+            Verb::Expire(expire) => maintain::expire(warehouse, expire, output).await,
+            Verb::Orphans(search) => maintain::orphans(warehouse, search, &bar, output).await,
+            Verb::Ls { namespace, .. } => show::ls(warehouse, namespace.as_ref(), output).await,
+            Verb::History(table) => show::history(warehouse, table, output).await,
+            Verb::Location(table) => show::location(warehouse, table, output).await,
         }
     };
     let outcome = watch.run((operation, &at), work).await;
@@ -59,17 +68,15 @@ pub(super) async fn run(storage: &Storage, command: Iceberg, output: &Output) ->
     })
 }
 
-fn start_progress(command: &Iceberg, output: &Output) -> Outcome<(ProgressBar, Watch)> {
+fn start_progress(command: &Verb, output: &Output) -> Outcome<(ProgressBar, Watch)> {
     let hidden = ProgressBar::hidden;
     Ok(match command {
-        Iceberg::Append(_) | Iceberg::Overwrite(_) => {
-            (progress::rows(output), Watch::new(hidden())?)
-        }
-        Iceberg::Compact(_) => {
+        Verb::Append(_) | Verb::Overwrite(_) => (progress::rows(output), Watch::new(hidden())?),
+        Verb::Compact(_) => {
             let bar = progress::open_ended(output);
             (bar.clone(), Watch::new(bar)?)
         }
-        Iceberg::Expire(_) | Iceberg::Orphans(_) => {
+        Verb::Expire(_) | Verb::Orphans(_) => {
             let bar = progress::deletions(output);
             (bar.clone(), Watch::new(bar)?.counting_only_deletes())
         }
@@ -77,7 +84,7 @@ fn start_progress(command: &Iceberg, output: &Output) -> Outcome<(ProgressBar, W
     })
 }
 
-impl Iceberg {
+impl Verb {
     fn operation_and_warehouse(&self) -> (&'static str, &str) {
         let (operation, table) = match self {
             Self::Ls { warehouse, .. } => return ("list", warehouse),
@@ -93,7 +100,7 @@ impl Iceberg {
     }
 
     fn commits(&self) -> bool {
-        use Iceberg::*;
+        use Verb::*;
         !matches!(self, Ls { .. } | History(_) | Location(_) | Orphans(_))
     }
 

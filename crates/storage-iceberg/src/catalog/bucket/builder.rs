@@ -8,6 +8,7 @@ use iceberg::io::StorageFactory;
 use iceberg::{CatalogBuilder, Result, Runtime};
 use storage_io::{Location, Properties, Storage};
 
+use super::files::Files;
 use super::log::CatalogLog;
 use super::{BucketCatalog, CATALOG_FOLDER};
 use crate::catalog::tables::{Options, Tables};
@@ -36,10 +37,12 @@ impl BucketCatalogBuilder {
         let log = CatalogLog::open(&storage, &warehouse.join(CATALOG_FOLDER)).await;
         Ok(BucketCatalog {
             log: Arc::new(log.map_err(to_iceberg)?),
-            file_io: tables.file_io(properties)?,
+            files: Arc::new(Files::new(tables.file_io(properties)?)),
             tables: Arc::new(tables),
             storage,
             warehouse,
+            is_confined: false,
+            key: None,
         })
     }
 }

@@ -9,26 +9,29 @@ use serde::{Deserialize, Serialize};
 use storage_commit::{Clash, State};
 use uuid::Uuid;
 
+use super::EntryKind::{self, Table, View};
 use super::rejection::Rejection;
 
-type Properties = BTreeMap<String, String>;
+pub(super) type Properties = BTreeMap<String, String>;
 
-/// Every namespace and table. It is stored as the changes that would build it.
+/// Every namespace, table and view. It is stored as the changes that would build it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(into = "Vec<Change>", try_from = "Vec<Change>")]
 pub(super) struct Directory {
     namespaces: Map<NamespaceIdent, Contents>,
-    table_count: u64,
+    entry_count: u64,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Contents {
     pub(super) properties: Arc<Properties>,
-    pub(super) tables: Map<String, TableEntry>,
+    /// Tables and views share their names.
+    entries: Map<String, (EntryKind, Entry)>,
 }
 
+/// A table or a view.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct TableEntry {
+pub(super) struct Entry {
     pub(super) uuid: Uuid,
     /// The location of its current metadata file.
     pub(super) metadata: String,
@@ -36,9 +39,9 @@ pub(super) struct TableEntry {
     pub(super) folders: BTreeSet<String>,
 }
 
-/// A table's name. Iceberg's own type is not stored, as its form may change.
+/// The name of a table or a view. Iceberg's own type is not stored, as its form may change.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct TableName {
+pub(super) struct Name {
     namespace: Vec<String>,
     name: String,
 }
@@ -58,22 +61,60 @@ pub(super) enum Change {
         namespace: Vec<String>,
     },
     AddTable {
-        table: TableName,
-        entry: TableEntry,
+        table: Name,
+        entry: Entry,
     },
     /// Holds only if the table's metadata is still at `from`.
     UpdateTable {
-        table: TableName,
+        table: Name,
         from: String,
-        entry: TableEntry,
+        entry: Entry,
     },
     RenameTable {
-        table: TableName,
-        to: TableName,
+        table: Name,
+        to: Name,
     },
     DropTable {
-        table: TableName,
+        table: Name,
     },
+    /// One of the four changes above, made to a view.
+    View {
+        of: Box<Change>,
+    },
+}
+
+impl Change {
+    /// This change of a table, as one of an entry of `kind`.
+    pub(super) fn of(self, kind: EntryKind) -> Self {
+        match kind {
+            Table => self,
+            View => Self::View { of: self.into() },
+        }
+    }
+
+    pub(super) fn add(kind: EntryKind, name: &TableIdent, entry: Entry) -> Self {
+        let table = name.into();
+        Self::AddTable { table, entry }.of(kind)
+    }
+
+    pub(super) fn update(kind: EntryKind, name: &TableIdent, from: &str, entry: Entry) -> Self {
+        let (table, from) = (name.into(), from.to_owned());
+        Self::UpdateTable { table, from, entry }.of(kind)
+    }
+
+    pub(super) fn drop(kind: EntryKind, name: &TableIdent) -> Self {
+        let table = name.into();
+        Self::DropTable { table }.of(kind)
+    }
+
+    /// The entry that it stores, if any.
+    pub(super) fn entry(&self) -> Option<&Entry> {
+        match self {
+            Self::AddTable { entry, .. } | Self::UpdateTable { entry, .. } => Some(entry),
+            Self::View { of } => of.entry(),
+            _ => None,
+        }
+    }
 }
 
 impl Directory {
@@ -100,30 +141,42 @@ impl Directory {
         }
     }
 
-    pub(super) fn table(&self, table: &TableIdent) -> Result<&TableEntry, Rejection> {
-        let contents = self.namespaces.get(&table.namespace);
-        let entry = contents.and_then(|contents| contents.tables.get(&table.name));
-        entry.ok_or_else(|| Rejection::NoTable(table.clone()))
+    pub(super) fn table(&self, name: &TableIdent) -> Result<&Entry, Rejection> {
+        self.entry(Table, name)
     }
 
-    pub(super) fn tables(&self) -> impl Iterator<Item = (TableIdent, &TableEntry)> {
-        self.namespaces.iter().flat_map(|(namespace, contents)| {
-            let tables = contents.tables.iter();
-            tables.map(|(name, entry)| (TableIdent::new(namespace.clone(), name.clone()), entry))
-        })
+    pub(super) fn entry(&self, kind: EntryKind, name: &TableIdent) -> Result<&Entry, Rejection> {
+        let contents = self.namespaces.get(&name.namespace);
+        match contents.and_then(|contents| contents.entries.get(&name.name)) {
+            Some((found, entry)) if *found == kind => Ok(entry),
+            _ => Err(Rejection::Missing(kind, name.clone())),
+        }
     }
 
-    /// Whether a table could be given this name.
-    pub(super) fn check_vacant(&self, table: &TableIdent) -> Result<(), Rejection> {
-        let contents = self.namespace(&table.namespace)?;
-        match contents.tables.contains_key(&table.name) {
-            true => Err(Rejection::TableExists(table.clone())),
-            false => Ok(()),
+    pub(super) fn entries(&self) -> impl Iterator<Item = (EntryKind, TableIdent, &Entry)> {
+        let all = self.namespaces.iter();
+        all.flat_map(|(namespace, contents)| contents.entries(namespace))
+    }
+
+    pub(super) fn tables(&self) -> impl Iterator<Item = (TableIdent, &Entry)> {
+        let tables = self.entries().filter(|(kind, ..)| *kind == Table);
+        tables.map(|(_, name, entry)| (name, entry))
+    }
+
+    /// Whether a table or a view could be given this name.
+    pub(super) fn check_vacant(&self, name: &TableIdent) -> Result<(), Rejection> {
+        match self.namespace(&name.namespace)?.entries.get(&name.name) {
+            Some((kind, _)) => Err(Rejection::Taken(*kind, name.clone())),
+            None => Ok(()),
         }
     }
 
     /// Makes `change`, or else leaves everything as it was.
     pub(super) fn make(&mut self, change: &Change) -> Result<(), Rejection> {
+        self.make_to(Table, change)
+    }
+
+    fn make_to(&mut self, kind: EntryKind, change: &Change) -> Result<(), Rejection> {
         match change {
             Change::CreateNamespace {
                 namespace,
@@ -151,7 +204,7 @@ impl Directory {
             }
             Change::DropNamespace { namespace } => {
                 let name = namespace_named(namespace)?;
-                if !self.namespace(&name)?.tables.is_empty()
+                if !self.namespace(&name)?.entries.is_empty()
                     || self.children(Some(&name)).next().is_some()
                 {
                     return Err(Rejection::NotEmpty(name));
@@ -161,33 +214,34 @@ impl Directory {
             Change::AddTable { table, entry } => {
                 let table = table.ident()?;
                 self.check_vacant(&table)?;
-                self.put(table, entry.clone())?;
-                self.table_count += 1;
+                self.put(kind, table, entry.clone())?;
+                self.entry_count += 1;
             }
             Change::UpdateTable { table, from, entry } => {
                 let table = table.ident()?;
-                let current = self.table(&table)?;
+                let current = self.entry(kind, &table)?;
                 if current.uuid != entry.uuid {
                     return Err(Rejection::Replaced(table));
                 }
                 if current.metadata != *from {
                     return Err(Rejection::Overtaken(table));
                 }
-                self.put(table, entry.clone())?;
+                self.put(kind, table, entry.clone())?;
             }
             Change::RenameTable { table, to } => {
                 let (table, to) = (table.ident()?, to.ident()?);
-                let entry = self.table(&table)?.clone();
+                let entry = self.entry(kind, &table)?.clone();
                 self.check_vacant(&to)?;
-                self.put(to, entry)?;
+                self.put(kind, to, entry)?;
                 self.remove(&table)?;
             }
             Change::DropTable { table } => {
                 let table = table.ident()?;
-                self.table(&table)?;
+                self.entry(kind, &table)?;
                 self.remove(&table)?;
-                self.table_count -= 1;
+                self.entry_count -= 1;
             }
+            Change::View { of } => self.make_to(View, of)?,
         }
         Ok(())
     }
@@ -197,21 +251,38 @@ impl Directory {
         self.namespaces.get_mut(name).ok_or_else(missing)
     }
 
-    fn put(&mut self, table: TableIdent, entry: TableEntry) -> Result<(), Rejection> {
+    fn put(&mut self, kind: EntryKind, table: TableIdent, entry: Entry) -> Result<(), Rejection> {
         let contents = self.namespace_mut(&table.namespace)?;
-        contents.tables.insert_mut(table.name, entry);
+        contents.entries.insert_mut(table.name, (kind, entry));
         Ok(())
     }
 
     fn remove(&mut self, table: &TableIdent) -> Result<(), Rejection> {
         let contents = self.namespace_mut(&table.namespace)?;
-        contents.tables.remove_mut(&table.name);
+        contents.entries.remove_mut(&table.name);
         Ok(())
+    }
+}
+
+impl Contents {
+    pub(super) fn entries<'a>(
+        &'a self,
+        namespace: &'a NamespaceIdent,
+    ) -> impl Iterator<Item = (EntryKind, TableIdent, &'a Entry)> {
+        self.entries.iter().map(|(name, (kind, entry))| {
+            (
+                *kind,
+                TableIdent::new(namespace.clone(), name.clone()),
+                entry,
+            )
+        })
     }
 }
 
 impl State for Directory {
     const NAME: &'static str = "iceberg-catalog/1";
+    /// Five minutes of commits, at over 600 a second.
+    const ID_WINDOW: u64 = 200_000;
     type Change = Change;
 
     fn apply(&mut self, change: &Change) -> Result<(), Clash> {
@@ -219,7 +290,7 @@ impl State for Directory {
     }
 
     fn weight(&self) -> u64 {
-        self.namespaces.size() as u64 + self.table_count
+        self.namespaces.size() as u64 + self.entry_count
     }
 }
 
@@ -231,11 +302,9 @@ impl From<Directory> for Vec<Change> {
             namespace: name.to_vec(),
             properties: Properties::clone(&contents.properties),
         });
-        let tables = directory.tables().map(|(table, entry)| Change::AddTable {
-            table: (&table).into(),
-            entry: entry.clone(),
-        });
-        namespaces.chain(tables).collect()
+        let entries = directory.entries();
+        let entries = entries.map(|(kind, name, entry)| Change::add(kind, &name, entry.clone()));
+        namespaces.chain(entries).collect()
     }
 }
 
@@ -251,7 +320,7 @@ impl TryFrom<Vec<Change>> for Directory {
     }
 }
 
-impl From<&TableIdent> for TableName {
+impl From<&TableIdent> for Name {
     fn from(table: &TableIdent) -> Self {
         Self {
             namespace: table.namespace.to_vec(),
@@ -260,7 +329,7 @@ impl From<&TableIdent> for TableName {
     }
 }
 
-impl TableName {
+impl Name {
     fn ident(&self) -> Result<TableIdent, Rejection> {
         let namespace = namespace_named(&self.namespace)?;
         Ok(TableIdent::new(namespace, self.name.clone()))

@@ -1,34 +1,44 @@
 //! An Iceberg catalog that is kept in its warehouse.
 
 mod builder;
+mod confine;
 mod directory;
+mod entries;
+mod files;
+mod idempotency;
 mod log;
-mod metadata;
 mod names;
 mod neighbours;
+mod publish;
 mod purge;
-mod refs;
 mod rejection;
+mod table_metadata;
+mod tables;
 mod trim;
+mod views;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use builder::BucketCatalogBuilder;
-use directory::Change;
+use directory::{Change, Properties};
+pub use entries::EntryKind;
+use files::Files;
+pub use files::MetadataFile;
 use futures::future::BoxFuture;
-use iceberg::io::FileIO;
 use iceberg::table::Table;
 use iceberg::{
     Catalog, Namespace, NamespaceIdent, Result, TableCommit, TableCreation, TableIdent,
     TableRequirement, TableUpdate,
 };
-use log::CatalogLog;
+pub use idempotency::KeyUse;
 pub use log::pending_commit;
+use log::{CatalogLog, Key, Step, step};
 use storage_commit::{CommitStatus, PendingCommit};
 use storage_io::{IntoLocation, Location, Storage};
+pub use tables::TableChange;
 
 use crate::catalog::outcome::refused;
 use crate::catalog::tables::Tables;
@@ -63,8 +73,10 @@ pub struct BucketCatalog {
     warehouse: Location,
     log: Arc<CatalogLog>,
     storage: Storage,
-    file_io: FileIO,
+    files: Arc<Files>,
     tables: Arc<Tables>,
+    is_confined: bool,
+    key: Option<Arc<Key>>,
 }
 
 impl BucketCatalog {
@@ -73,6 +85,45 @@ impl BucketCatalog {
         let warehouse = warehouse.to_location().map_err(to_iceberg)?;
         let builder = BucketCatalogBuilder::default().with_storage(storage.clone());
         builder.open(warehouse, HashMap::new()).await
+    }
+
+    /// Creates the catalog now, if there is none. That shows whether the store can keep one.
+    pub async fn create_if_missing(&self) -> Result<()> {
+        match self.log.engine.current().version() {
+            0 => self.commit_steps(Vec::new()).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Sets `updates` and removes `removals` in one step, and leaves the namespace's other
+    /// properties. Gives those of `removals` that it had.
+    pub async fn change_namespace_properties(
+        &self,
+        namespace: &NamespaceIdent,
+        updates: HashMap<String, String>,
+        mut removals: HashSet<String>,
+    ) -> Result<HashSet<String>> {
+        let (updates, name) = (
+            self.namespace_properties(namespace, &updates)?,
+            namespace.clone(),
+        );
+        let unwanted = removals.clone();
+        let merge: Step = Box::new(move |head| {
+            let mut properties = Properties::clone(&head.namespace(&name)?.properties);
+            properties.retain(|key, _| !unwanted.contains(key));
+            properties.extend(updates.clone());
+            names::check_properties(&name, &properties)?;
+            let namespace = name.to_vec();
+            Ok(Some(Change::UpdateNamespace {
+                namespace,
+                properties,
+            }))
+        });
+        let (before, outcome) = self.log.commit(vec![merge], self.key.as_deref()).await;
+        outcome?;
+        let had = &before.namespace(namespace)?.properties;
+        removals.retain(|key| had.contains_key(key));
+        Ok(removals)
     }
 
     /// Decides what became of a commit whose outcome was unknown, from any process. One that has
@@ -97,6 +148,26 @@ impl BucketCatalog {
         self.log.trimmer.flush().await;
         self.log.engine.log().flush().await;
     }
+
+    async fn change(&self, change: Change) -> Result<()> {
+        self.commit_steps(vec![step(change)]).await
+    }
+
+    async fn commit_steps(&self, steps: Vec<Step>) -> Result<()> {
+        self.log.commit(steps, self.key.as_deref()).await.1
+    }
+
+    fn namespace_properties(
+        &self,
+        namespace: &NamespaceIdent,
+        given: &HashMap<String, String>,
+    ) -> Result<Properties> {
+        let properties = Properties::from_iter(given.clone());
+        names::check_properties(namespace, &properties)?;
+        let folder = properties.get(names::NAMESPACE_LOCATION);
+        self.check_locations(folder.map(|it| it.trim()), &BTreeSet::new())?;
+        Ok(properties)
+    }
 }
 
 #[async_trait]
@@ -120,9 +191,9 @@ impl Catalog for BucketCatalog {
         names::check_namespace(namespace)?;
         let change = Change::CreateNamespace {
             namespace: namespace.to_vec(),
-            properties: names::checked_properties(&properties)?,
+            properties: self.namespace_properties(namespace, &properties)?,
         };
-        self.log.commit(change).await?;
+        self.change(change).await?;
         Ok(Namespace::with_properties(namespace.clone(), properties))
     }
 
@@ -144,22 +215,19 @@ impl Catalog for BucketCatalog {
     ) -> Result<()> {
         let change = Change::UpdateNamespace {
             namespace: namespace.to_vec(),
-            properties: names::checked_properties(&properties)?,
+            properties: self.namespace_properties(namespace, &properties)?,
         };
-        self.log.commit(change).await
+        self.change(change).await
     }
 
     async fn drop_namespace(&self, namespace: &NamespaceIdent) -> Result<()> {
         let namespace = namespace.to_vec();
         let change = Change::DropNamespace { namespace };
-        self.log.commit(change).await
+        self.change(change).await
     }
 
     async fn list_tables(&self, namespace: &NamespaceIdent) -> Result<Vec<TableIdent>> {
-        let directory = self.log.latest().await?;
-        let names = directory.namespace(namespace)?.tables.keys();
-        let qualified = |name: &String| TableIdent::new(namespace.clone(), name.clone());
-        Ok(names.map(qualified).collect())
+        self.names(EntryKind::Table, namespace).await
     }
 
     async fn create_table(
@@ -167,20 +235,15 @@ impl Catalog for BucketCatalog {
         namespace: &NamespaceIdent,
         creation: TableCreation,
     ) -> Result<Table> {
-        let table = TableIdent::new(namespace.clone(), creation.name.clone());
-        names::check_table(&table)?;
-        self.create(&table, creation).await
+        self.create(namespace, creation).await
     }
 
     async fn load_table(&self, table: &TableIdent) -> Result<Table> {
-        let entry = self.log.latest().await?.table(table)?.clone();
-        self.load(table, entry).await
+        self.table_of(table, &self.metadata(EntryKind::Table, table).await?)
     }
 
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {
-        let table = table.into();
-        let change = Change::DropTable { table };
-        self.log.commit(change).await
+        self.unregister(EntryKind::Table, table).await
     }
 
     async fn purge_table(&self, table: &TableIdent) -> Result<()> {
@@ -188,19 +251,16 @@ impl Catalog for BucketCatalog {
     }
 
     async fn table_exists(&self, table: &TableIdent) -> Result<bool> {
-        Ok(self.log.latest().await?.table(table).is_ok())
+        self.contains(EntryKind::Table, table).await
     }
 
     async fn rename_table(&self, table: &TableIdent, to: &TableIdent) -> Result<()> {
-        names::check_table(to)?;
-        let (table, to) = (table.into(), to.into());
-        let change = Change::RenameTable { table, to };
-        self.log.commit(change).await
+        self.rename(EntryKind::Table, table, to).await
     }
 
     async fn register_table(&self, table: &TableIdent, metadata_location: String) -> Result<Table> {
-        names::check_table(table)?;
-        self.register(table, &metadata_location).await
+        let file = self.register(EntryKind::Table, table, &metadata_location, false);
+        self.table_of(table, &file.await?)
     }
 
     async fn update_table(&self, commit: TableCommit) -> Result<Table> {

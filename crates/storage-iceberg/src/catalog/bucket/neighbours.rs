@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::{Error, ErrorKind, Result, TableIdent};
 use storage_io::{Location, Printable};
 
-use super::directory::TableEntry;
+use super::directory::Entry;
 use super::{BucketCatalog, CATALOG_FOLDER};
 use crate::maintenance::folders::Folders;
 use crate::maintenance::reach::{MAX_READS, Reach};
@@ -17,21 +17,21 @@ const MAX_PASSES: usize = 3;
 
 impl BucketCatalog {
     /// The folders of `table`, with nothing about the others.
-    pub(super) fn own_folders(&self, table: &TableEntry) -> Folders {
+    pub(super) fn own_folders(&self, table: &Entry) -> Folders {
         Folders {
             log: Some(self.warehouse.join(CATALOG_FOLDER)),
             ..Folders::new(&table.folders)
         }
     }
 
-    /// The folders of `table`, and those of every table but `name`.
+    /// The folders of `table`, and those of every table and view but `name`.
     pub(super) async fn folders_around(
         &self,
-        table: &TableEntry,
+        table: &Entry,
         name: Option<&TableIdent>,
     ) -> Result<Folders> {
         let (mut folders, directory) = (self.own_folders(table), self.log.latest().await?);
-        for (other, entry) in directory.tables().filter(|(it, _)| Some(it) != name) {
+        for (_, other, entry) in directory.entries().filter(|(_, it, _)| Some(it) != name) {
             let its = entry.folders.iter().flat_map(|its| Location::parse(its));
             folders
                 .of_others
@@ -80,7 +80,7 @@ impl BucketCatalog {
     async fn reach_of(
         &self,
         name: &TableIdent,
-        mut entry: TableEntry,
+        mut entry: Entry,
     ) -> Result<Option<(String, Reach)>> {
         for _ in 0..MAX_READS {
             let table = match self.load(name, entry).await {

@@ -7,8 +7,9 @@ use iceberg::table::Table;
 use iceberg::{Result, TableIdent};
 use storage_io::Location;
 
-use super::directory::{Change, TableEntry};
-use super::{BucketCatalog, names, pending_commit};
+use super::directory::{Change, Entry};
+use super::log::step;
+use super::{BucketCatalog, EntryKind, names, pending_commit};
 use crate::commit::settings;
 use crate::maintenance::folders::{Folders, holds};
 use crate::maintenance::listing::Listing;
@@ -27,8 +28,8 @@ struct Leftovers {
 impl BucketCatalog {
     /// The drop comes first, so that no commit can add to the table while its files are gathered.
     pub(super) async fn purge(&self, name: &TableIdent) -> Result<()> {
-        let change = Change::DropTable { table: name.into() };
-        let (before, outcome) = self.log.commit_on(change).await;
+        let drop = step(Change::drop(EntryKind::Table, name));
+        let (before, outcome) = self.log.commit(vec![drop], self.key.as_deref()).await;
         let outcome = match outcome {
             Ok(()) => self.delete_files(name, before.table(name)?).await,
             Err(error) if pending_commit(&error).is_some() => Err(error),
@@ -43,8 +44,8 @@ impl BucketCatalog {
         })
     }
 
-    async fn delete_files(&self, name: &TableIdent, dropped: &TableEntry) -> Result<()> {
-        let table = self.read(name, &dropped.metadata).await?;
+    async fn delete_files(&self, name: &TableIdent, dropped: &Entry) -> Result<()> {
+        let table = self.table_of(name, &self.files.of(dropped).await?)?;
         // A gap is no obstacle: an earlier purge that failed has deleted some files already.
         let mut reach = Reach::of(&table).await?;
         reach.metadata.extend(unlogged_metadata(&table).await?);
@@ -76,7 +77,7 @@ impl BucketCatalog {
         let shares_nothing = unused.len() == own;
         for mut paths in stages {
             paths.retain(|path| own_key(path).is_some_and(|key| unused.remove(&key)));
-            self.file_io.delete_stream(stream::iter(paths)).await?;
+            self.files.io.delete_stream(stream::iter(paths)).await?;
         }
         // What no listing shows: empty folders, links and temporary files.
         for folder in leftovers.folders.iter().filter(|_| shares_nothing) {
