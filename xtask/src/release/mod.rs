@@ -14,7 +14,9 @@ use clap::ValueEnum;
 use self::packaged::Packaged;
 use crate::build::Build;
 use crate::process::{Failures, output, run, run_all, run_steps};
-use crate::workspace::{BALLISTA, BENCH_MANIFEST, FUZZ_MANIFEST, ICEBERG, Workspace, read};
+use crate::workspace::{
+    BALLISTA, BENCH_MANIFEST, CATALOG, FUZZ_MANIFEST, ICEBERG, Workspace, read,
+};
 use crate::{api, lint, manifests, test};
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -35,7 +37,7 @@ pub(crate) enum Step {
     Bench,
     /// clippy on the fuzz targets.
     Fuzz,
-    /// As `features`, for storage-iceberg.
+    /// As `features`, for storage-iceberg and storage-catalog.
     IcebergFeatures,
     /// Iceberg Java, Spark, DuckDB and pyiceberg judge the commits of storage-iceberg.
     IcebergEngines,
@@ -110,7 +112,8 @@ pub(crate) fn check(workspace: &Workspace, steps: &[Step]) -> Result<()> {
         Step::Fuzz => run(&mut lint::clippy_outside(workspace, FUZZ_MANIFEST)),
         Step::IcebergFeatures => {
             let build = Build::usual(workspace);
-            features::of_heavy(workspace.package(ICEBERG)?, &build, &packaged)
+            let check = |name| features::of_heavy(workspace.package(name)?, &build, &packaged);
+            all([ICEBERG, CATALOG].map(check))
         }
         Step::IcebergEngines => test::iceberg_engines(workspace),
         Step::BallistaTests => test::ballista(workspace),

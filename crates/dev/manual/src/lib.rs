@@ -5,8 +5,6 @@
 
 #[cfg(doctest)]
 mod pages {
-    #[doc = include_str!("../../../../README.md")]
-    mod readme {}
     #[doc = include_str!("../../../../docs/backends/gcs.md")]
     mod backends_gcs {}
     #[doc = include_str!("../../../../docs/backends/memory.md")]

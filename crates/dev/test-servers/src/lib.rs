@@ -2,6 +2,7 @@
 
 mod catalog;
 pub mod child;
+mod cloud_relay;
 mod error_table;
 pub mod external;
 mod gcs;
@@ -12,6 +13,7 @@ mod serve;
 pub mod tls;
 
 pub use catalog::{Catalog, Vended};
+pub use cloud_relay::cloud_relay;
 pub use error_table::ErrorRow;
 pub use gcs::GcsServer;
 pub use link::{Link, Traffic};

@@ -15,6 +15,7 @@ mod matrix;
 mod outcomes;
 mod pointer;
 mod processes;
+mod round_trips;
 #[cfg(feature = "servers")]
 mod servers;
 mod simulation;

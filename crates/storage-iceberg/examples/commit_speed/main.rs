@@ -2,7 +2,6 @@
 //! with a cloud's delay. RFC 7 has the method, and how to start it.
 
 mod contender;
-mod link;
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -15,6 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{NestedField, PrimitiveType, Schema};
 use iceberg::{Catalog, NamespaceIdent, TableCreation};
 use storage_iceberg::{BucketCatalog, Change, Storage, TableFile, TableWriter, WritableCatalog};
+use storage_test_servers::cloud_relay;
 use storage_test_servers::external::{minio, python};
 
 const CONTENDERS: [&str; 3] = ["ours", "iceberg-rust", "pyiceberg"];
@@ -109,7 +109,7 @@ impl Bench {
         let storage = Storage::from_properties(bucket.properties)?;
         let catalog = BucketCatalog::open(&storage, &bucket.url).await?;
         catalog.create_namespace(&db, HashMap::new()).await?;
-        let delayed = server.properties_via(link::start(server.address())?);
+        let delayed = server.properties_via(cloud_relay(server.address())?);
         Ok(Self {
             catalog,
             warehouse: bucket.url,

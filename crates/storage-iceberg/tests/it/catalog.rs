@@ -320,7 +320,7 @@ async fn requests_are_few() {
         ("load and update", 11),
         ("rename", 2),
         ("drop", 2),
-        ("register", 6),
+        ("register", 7),
     ];
     assert_eq!(costs, expected);
 }

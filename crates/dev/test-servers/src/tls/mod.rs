@@ -13,6 +13,14 @@ use tokio_rustls::TlsAcceptor;
 pub const CA_PEM: &str = include_str!("test-only-ca.pem");
 /// The path of a file that holds [`CA_PEM`].
 pub const CA_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tls/test-only-ca.pem");
+/// The path of a certificate that the authority has signed.
+pub const CERTIFICATE_FILE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/src/tls/test-only-server.pem");
+/// The path of that certificate's key.
+pub const KEY_FILE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/src/tls/test-only-server-key.pem"
+);
 
 /// Serves `upstream` over TLS on the current runtime, with a certificate for `store.test` and
 /// `127.0.0.1`.

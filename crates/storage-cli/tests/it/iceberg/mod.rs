@@ -2,6 +2,7 @@
 
 mod failures;
 mod rest;
+mod serve;
 mod verbs;
 
 use std::sync::Arc;

@@ -98,6 +98,11 @@ impl Files {
         Ok(file)
     }
 
+    pub(super) fn forget(&self, uuid: Uuid) {
+        let (files, bytes) = &mut *self.recent.lock();
+        *bytes -= files.pop(&uuid).map_or(0, |old| old.json.len());
+    }
+
     pub(super) fn keep(&self, uuid: Uuid, file: MetadataFile) {
         let (files, bytes) = &mut *self.recent.lock();
         *bytes += file.json.len();

@@ -239,7 +239,8 @@ impl Catalog for BucketCatalog {
     }
 
     async fn load_table(&self, table: &TableIdent) -> Result<Table> {
-        self.table_of(table, &self.metadata(EntryKind::Table, table).await?)
+        let entry = self.log.latest().await?.table(table)?.clone();
+        self.load(table, entry).await
     }
 
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {

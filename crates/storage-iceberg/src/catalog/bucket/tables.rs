@@ -246,7 +246,9 @@ impl BucketCatalog {
         Ok(table)
     }
 
+    /// Reads the file again, so that a program sees one that was repaired by hand.
     pub(super) async fn load(&self, name: &TableIdent, entry: Entry) -> Result<Table> {
+        self.files.forget(entry.uuid);
         self.table_of(name, &self.file_of(EntryKind::Table, name, entry).await?.1)
     }
 

@@ -86,6 +86,8 @@ async fn edit(catalog: &BucketCatalog, change: impl FnOnce(&mut Value)) {
     let mut metadata = serde_json::from_slice(&storage.read(path).await.unwrap()).unwrap();
     change(&mut metadata);
     storage.write(path, metadata.to_string()).await.unwrap();
+    // The catalog keeps the file until a load reads it again.
+    catalog.load_table(&named("t")).await.unwrap();
 }
 
 /// The files that the table's snapshots and its log name as alive.

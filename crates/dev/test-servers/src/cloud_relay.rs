@@ -1,10 +1,10 @@
 //! A TCP relay with the benchmark's cloud shape: a round trip of 30 ms, 20 MB/s on a connection,
 //! two round trips to open one, and five for a page of a listing.
 
+use std::io::{Error, Result};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 const ONE_WAY: Duration = Duration::from_millis(15);
 const BYTES_PER_SECOND: f64 = 20e6;
 
-pub(crate) fn start(server: SocketAddr) -> Result<SocketAddr> {
+/// Relays to `server` on the current runtime, and gives its own address.
+pub fn cloud_relay(server: SocketAddr) -> Result<SocketAddr> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
@@ -51,16 +52,19 @@ async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf) -> Result<()> {
             let is_listing = first_line.starts_with(b"GET ")
                 && String::from_utf8_lossy(first_line).contains("list-type=");
             let delay = ONE_WAY * if is_listing { 9 } else { 1 };
-            sender.send((sent + delay, bytes)).await?;
+            sender
+                .send((sent + delay, bytes))
+                .await
+                .map_err(Error::other)?;
         }
-        anyhow::Ok(())
+        Result::Ok(())
     };
     let write = async move {
         while let Some((due, bytes)) = under_way.recv().await {
             sleep_until(due).await;
             to.write_all(&bytes).await?;
         }
-        anyhow::Ok(())
+        Result::Ok(())
     };
     tokio::try_join!(read, write).map(drop)
 }

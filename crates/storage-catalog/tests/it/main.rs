@@ -1,0 +1,11 @@
+//! The server, through its router and its port.
+
+mod client;
+mod costs;
+mod exactly_once;
+mod formats;
+mod listening;
+mod namespaces;
+mod safety;
+mod tables;
+mod views;
