@@ -30,7 +30,7 @@ pub mod xml;
 
 pub use client::Client;
 pub use cloud::{Cloud, Settings, with_shared_keys};
-pub use credentials::Source;
+pub use credentials::{Source, own_credentials};
 pub use customer_key::CustomerKey;
 pub use foreign::ForeignKeys;
 pub use presign::Presigning;

@@ -32,6 +32,7 @@ pub struct Catalog {
 #[derive(Default)]
 struct State {
     tokens: auth::Tokens,
+    config: Value,
     vendor: Option<Vendor>,
     signer: Option<sign::Signer>,
     table_calls: Option<TableCalls>,
@@ -48,7 +49,16 @@ impl Catalog {
 
     /// Starts a catalog that vends and signs nothing yet.
     pub fn start() -> Self {
-        let state = Arc::new(Mutex::new(State::default()));
+        let table = "/v1/{prefix}/namespaces/{namespace}/tables/{table}";
+        let config = json!({
+            "defaults": {},
+            "overrides": {"prefix": "main"},
+            "endpoints": [format!("GET {table}/credentials")],
+        });
+        let state = Arc::new(Mutex::new(State {
+            config,
+            ..State::default()
+        }));
         let shared = state.clone();
         let server = Server::start(move |request| answer(shared.clone(), request));
         Self { server, state }
@@ -67,6 +77,11 @@ impl Catalog {
     /// The signing endpoint of a table, relative to [`url`](Self::url).
     pub fn sign_endpoint(table: &str) -> String {
         format!("v1/main/namespaces/db/tables/{table}/sign")
+    }
+
+    /// Sets a field of its configuration. At the start, `endpoints` lists only `/credentials`.
+    pub fn configure(&self, field: &str, value: Value) {
+        self.state.lock().config[field] = value;
     }
 
     /// Answers each request for a table's credentials with `vendor`, which is given its name.
@@ -92,6 +107,11 @@ impl Catalog {
     /// Sets how long new OAuth2 tokens last. It starts at an hour.
     pub fn set_token_lifetime(&self, lifetime: Duration) {
         self.state.lock().tokens.lifetime = lifetime;
+    }
+
+    /// A new OAuth2 token, such as for one table.
+    pub fn new_token(&self) -> String {
+        self.state.lock().tokens.new_token()
     }
 
     /// Ends every OAuth2 token so far, so that it gets 419.
@@ -148,10 +168,7 @@ async fn answer(state: Arc<Mutex<State>>, request: Request) -> Reply {
     let table_calls = state.lock().table_calls.clone();
     let segments: Vec<_> = path.split('/').collect();
     match (request.method.as_str(), &segments[..], vendor, signer) {
-        ("GET", ["config"], ..) => json_reply(
-            200,
-            &json!({"defaults": {}, "overrides": {"prefix": "main"}}),
-        ),
+        ("GET", ["config"], ..) => json_reply(200, &state.lock().config),
         ("GET", ["main", "namespaces", "db", "tables", table, "credentials"], Some(vendor), _) => {
             let entry = |(prefix, config): Vended| json!({"prefix": prefix, "config": BTreeMap::from_iter(config)});
             let entries: Vec<_> = vendor(table).into_iter().map(entry).collect();

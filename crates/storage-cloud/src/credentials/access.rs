@@ -70,6 +70,20 @@ impl<C: Send + Sync + Unpin + 'static> Access<C> {
     }
 }
 
+/// The credentials in the context's properties, or else the environment's, for calls to another
+/// service than a store.
+#[doc(hidden)]
+pub fn own_credentials<K: Cloud>(
+    context: &Context,
+    cloud: &Arc<K>,
+    transport: &Transport,
+) -> Result<StoreCredentials<K::Credential>> {
+    match Access::select(context, cloud, &Settings::default(), transport)? {
+        Access::Credentials(credentials) => Ok(credentials),
+        _ => Err(ErrorKind::CredentialsMissing.into()),
+    }
+}
+
 struct Format<K>(Arc<K>, Transport);
 
 #[async_trait]

@@ -7,6 +7,7 @@ mod probe;
 mod source;
 
 pub(crate) use access::Access;
+pub use access::own_credentials;
 pub(crate) use crypto::Ring;
 pub(crate) use environment::Environment;
 pub use source::Source;

@@ -47,6 +47,18 @@ fn plantings() -> Vec<(Cloud, Pairs)> {
     let sas = "sv=2023-11-03&sig=canary%2Bsignature";
     let connection = format!("AccountName=acct;AccountKey={KEY}");
     vec![
+        with_catalog(
+            Cloud::S3,
+            &[
+                ("client.refresh-credentials-endpoint", "credentials"),
+                ("table-token", "canary-table-token"),
+                ("rest.auth.type", "sigv4"),
+                ("rest.signing-region", "eu-west-1"),
+                ("rest.access-key-id", "CANARYCATALOGKEYID"),
+                ("rest.secret-access-key", "canary-catalog-secret-key"),
+                ("rest.session-token", "canary-catalog-session-token"),
+            ],
+        ),
         s3(&[]),
         s3(&[
             ("s3.sse.type", "custom"),

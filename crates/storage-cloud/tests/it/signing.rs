@@ -89,6 +89,20 @@ async fn a_tables_configuration_goes_to_the_signer_and_not_to_the_store() {
 }
 
 #[tokio::test]
+async fn the_authorization_in_a_tables_configuration_is_sent_unchanged() {
+    let (_store, catalog, storage) = setup();
+    let own = format!("Bearer {}", catalog.new_token());
+    let config = json!({"headers": {"Authorization": [own]}});
+    let storage = storage.property("remote-signing-config", config.to_string());
+    storage.build().unwrap().read(FILE).await.unwrap();
+    let asked = catalog.requests_to("/sign").remove(0);
+    assert_eq!(
+        Vec::from_iter(asked.headers.get_all("authorization")),
+        [&own]
+    );
+}
+
+#[tokio::test]
 async fn only_reads_that_the_catalog_marks_private_reuse_a_signature() {
     for (is_cacheable, signed_reads) in [(false, 4), (true, 2)] {
         let (store, catalog, storage) = setup();

@@ -7,10 +7,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use storage_core::{Effect, Error, ErrorClass, ErrorKind, Result};
 
-use crate::{Transport, kind_of_status, retry_after};
+use super::sigv4::Sender;
+use crate::{kind_of_status, retry_after};
 
 /// Room for some two thousand vended credentials.
 pub(super) const MAX_REPLY: usize = 4 << 20;
+/// The most bytes in a reply that can hold the metadata of a table.
+pub const MAX_TABLE_REPLY: usize = 256 << 20;
 const MAX_ERROR_REPLY: usize = 64 << 10;
 
 /// A request to a catalog or its token service.
@@ -61,13 +64,13 @@ impl Call {
     /// Gives a successful reply of at most `limit` bytes. `who` names the service in errors.
     pub(super) async fn exchange(
         self,
-        transport: &Transport,
+        sender: &dyn Sender,
         who: &str,
         limit: usize,
     ) -> Result<Response<Bytes>> {
         let (head, body) = self.into_request().into_parts();
         let failed = |error: Error| error.context(who);
-        let reply = transport.send(head, body.into()).await;
+        let reply = sender.send(head, body).await;
         let (head, mut body) = reply.map_err(failed)?.into_parts();
         if !head.status.is_success() {
             let body = body.whole(MAX_ERROR_REPLY).await.unwrap_or_default();
@@ -95,7 +98,7 @@ impl From<Request<Bytes>> for Call {
 }
 
 /// The JSON and headers of the reply to a call that changes nothing.
-pub(super) fn json<T: DeserializeOwned>(
+pub(crate) fn json<T: DeserializeOwned>(
     reply: Result<Response<Bytes>>,
     who: &str,
 ) -> Result<(T, HeaderMap)> {

@@ -3,8 +3,11 @@
 mod call;
 mod oauth;
 mod session;
+#[doc(hidden)]
+pub mod sigv4;
 
-pub use call::Call;
+pub(crate) use call::json;
+pub use call::{Call, MAX_TABLE_REPLY};
 use http::Uri;
 pub use session::{Session, secret_headers};
 use storage_core::{Error, ErrorKind, Properties, Result, keys};

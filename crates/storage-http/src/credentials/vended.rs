@@ -11,7 +11,7 @@ use storage_core::{Context, Error, ErrorKind, Location, Properties, Result, keys
 use super::CredentialFormat;
 use super::keyring::{Grant, Keyring};
 use crate::Transport;
-use crate::catalog::{Call, Session, resolve};
+use crate::catalog::{Call, MAX_TABLE_REPLY, Session, json, resolve};
 use crate::token_cache::{Cache, Expiring};
 
 /// Credentials that start as `given`, and are renewed from the endpoint in `property`.
@@ -58,6 +58,14 @@ struct Vended {
     credentials: Vec<Entry>,
 }
 
+/// The reply to a load of the table, for a catalog that has no route for credentials alone.
+#[derive(Deserialize)]
+struct Loaded {
+    #[serde(rename = "storage-credentials")]
+    credentials: Option<Vec<Entry>>,
+    config: Option<BTreeMap<String, Value>>,
+}
+
 #[derive(Deserialize)]
 struct Entry {
     prefix: String,
@@ -65,18 +73,38 @@ struct Entry {
 }
 
 impl<F: CredentialFormat> Vendor<F> {
-    async fn fetch(&self) -> Result<Expiring<Keyring<F::Credential>>> {
+    async fn ask(&self) -> Result<Vec<Entry>> {
         let mut call = Call::get(&self.endpoint);
         let delegation = HeaderValue::from_static("vended-credentials");
         call.headers
             .insert("x-iceberg-access-delegation", delegation);
-        let (mut vended, _): (Vended, _) = self.session.send(call).await?;
+        if !self
+            .endpoint
+            .query()
+            .is_some_and(|it| it.starts_with("snapshots="))
+        {
+            let (vended, _): (Vended, _) = self.session.send(call).await?;
+            return Ok(vended.credentials);
+        }
+        let (table, _): (Loaded, _) = json(
+            self.session.exchange(call, MAX_TABLE_REPLY).await,
+            "the catalog",
+        )?;
+        let whole_store = || Entry {
+            prefix: self.root.scheme().to_owned(),
+            config: table.config.unwrap_or_default(),
+        };
+        let by_prefix = table.credentials.filter(|entries| !entries.is_empty());
+        Ok(by_prefix.unwrap_or_else(|| vec![whole_store()]))
+    }
+
+    async fn fetch(&self) -> Result<Expiring<Keyring<F::Credential>>> {
+        let mut entries = self.ask().await?;
         // A whole bucket and a bare scheme both cover every key; the bucket comes first.
-        let entries = &mut vended.credentials;
         entries.sort_by_key(|entry| bare_scheme(&entry.prefix).is_some());
 
         let mut grants = Vec::new();
-        for entry in vended.credentials {
+        for entry in entries {
             if let Some(prefix) = self.key_prefix(&entry.prefix)
                 && let Some(grant) = self.grant(entry.config).await.transpose()
             {

@@ -9,6 +9,7 @@ mod maintenance;
 mod outcomes;
 mod purge;
 mod rest;
+mod rest_protocol;
 mod rest_server;
 mod rows;
 #[cfg(feature = "servers")]

@@ -53,7 +53,11 @@ impl fmt::Display for Prefix {
     }
 }
 
-const CATALOG_AUTH: &[Key] = &[keys::CATALOG_TOKEN, keys::CATALOG_CREDENTIAL];
+const CATALOG_AUTH: &[Key] = &[
+    keys::CATALOG_TOKEN,
+    keys::CATALOG_TABLE_TOKEN,
+    keys::CATALOG_CREDENTIAL,
+];
 
 /// No scope sets these, not even for a handle that is narrowed to it.
 const WHOLE_HANDLE: &[Key] = &[

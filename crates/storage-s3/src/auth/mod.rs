@@ -1,6 +1,7 @@
 //! Who the caller is, and how a request proves it.
 
 mod ambient;
+mod catalog;
 mod container;
 mod form;
 mod process;
@@ -63,21 +64,14 @@ impl Aws {
         credential: &Credential,
         valid_for: Option<Duration>,
     ) -> Result<()> {
-        // The cache decides when a credential is too old; reqsign would refuse its last seconds.
-        let credential = Credential {
-            expires_in: None,
-            ..credential.clone()
-        };
-        let as_given = collapse_spaces(&mut head.headers);
-        RequestSigner::new(self.service, &self.region.current())
-            .with_standard_session_token()
-            .sign_request(signing_context(), head, Some(&credential), valid_for)
-            .await
-            .map_err(signing_error)?;
-        for (name, value) in as_given {
-            head.headers.insert(name, value);
-        }
-        Ok(())
+        let signer = RequestSigner::new(self.service, &self.region.current());
+        sign(
+            &signer.with_standard_session_token(),
+            head,
+            credential,
+            valid_for,
+        )
+        .await
     }
 
     fn token_service(&self, properties: &Properties) -> Result<TokenService> {
@@ -149,6 +143,28 @@ pub(crate) fn settings(properties: &Properties, environment: &Environment) -> Re
         settings.transport.ca_file = Some((name, expand(name, &value)?));
     }
     Ok(settings)
+}
+
+async fn sign(
+    signer: &RequestSigner,
+    head: &mut Parts,
+    credential: &Credential,
+    valid_for: Option<Duration>,
+) -> Result<()> {
+    // The cache decides when a credential is too old; reqsign would refuse its last seconds.
+    let credential = Credential {
+        expires_in: None,
+        ..credential.clone()
+    };
+    let as_given = collapse_spaces(&mut head.headers);
+    signer
+        .sign_request(signing_context(), head, Some(&credential), valid_for)
+        .await
+        .map_err(signing_error)?;
+    for (name, value) in as_given {
+        head.headers.insert(name, value);
+    }
+    Ok(())
 }
 
 fn bad_setting(error: storage_core::Error) -> reqsign_core::Error {

@@ -34,14 +34,18 @@ impl Tokens {
         if format!("{}:{}", field("client_id"), field("client_secret")) != Catalog::CREDENTIAL {
             return json_reply(401, &json!({"error": "invalid_client"}));
         }
-        let token = format!("catalog-oauth-token-{}", self.ends.len());
-        let end = Instant::now() + self.lifetime;
-        self.ends.insert(token.clone(), end);
-        let expires_in = self.lifetime.as_secs();
+        let (token, expires_in) = (self.new_token(), self.lifetime.as_secs());
         json_reply(
             200,
             &json!({"access_token": token, "token_type": "bearer", "expires_in": expires_in}),
         )
+    }
+
+    pub(super) fn new_token(&mut self) -> String {
+        let token = format!("catalog-oauth-token-{}", self.ends.len());
+        let end = Instant::now() + self.lifetime;
+        self.ends.insert(token.clone(), end);
+        token
     }
 
     pub(super) fn refusal(&self, request: &Request) -> Option<Reply> {

@@ -9,6 +9,8 @@ declare_keys! {
     CATALOG_URI = Key::text("uri");
     /// A bearer token for the catalog.
     CATALOG_TOKEN = Key::text("token").secret();
+    /// A token that the catalog gave for one table. It is used until it is refused.
+    CATALOG_TABLE_TOKEN = Key::text("table-token").secret();
     /// OAuth2 client credentials, as `id:secret` or a bare secret.
     CATALOG_CREDENTIAL = Key::text("credential").secret();
     /// The OAuth2 token endpoint.
@@ -21,6 +23,8 @@ declare_keys! {
     CATALOG_OAUTH2_RESOURCE = Key::text("resource");
     /// Headers for each request to the catalog, as `header.NAME`.
     CATALOG_HEADER = Key::text("header").family().secret();
+    /// Another way to log in to the catalog, as `rest.auth.type` and its settings.
+    CATALOG_LOGIN = Key::text("rest").family().secret();
 }
 
 declare_keys! {

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use iceberg::Result;
 use iceberg::spec::TableMetadata;
+use iceberg::{Error, ErrorKind, Result, TableIdent};
 use iceberg_catalog_rest::StorageCredential;
 use serde::Deserialize;
-use storage_io::{Key, Properties, Role, Storage, keys};
+use storage_io::{Key, Printable, Properties, Role, Storage, keys};
 
-use super::client::parse;
+use super::client::{Client, parse};
+use super::config::from_server;
 use crate::file_io::overruled_by;
 
 /// The server's reply with a table.
@@ -38,33 +39,80 @@ impl Reply {
             },
         )
     }
+
+    fn setting(&self, name: &str) -> Option<&str> {
+        let value = self.config.as_ref()?.get(name)?.trim();
+        (!value.is_empty()).then_some(value)
+    }
+
+    /// The token for this table's requests.
+    pub(super) fn token(&self) -> Option<&str> {
+        self.setting(keys::CATALOG_TOKEN.name())
+    }
+
+    /// iceberg-rust would plan a scan by itself, which the server may forbid so as to hide rows.
+    pub(super) fn check_planning(&self, client: &Client, table: &TableIdent) -> Result<()> {
+        const MODE: &str = "scan-planning-mode";
+        let of_catalog = client.properties.get(MODE).map(|mode| mode.trim());
+        match self.setting(MODE).or(of_catalog) {
+            Some(mode) if !mode.is_empty() && !mode.eq_ignore_ascii_case("client") => {
+                let why = format!(
+                    "the table `{table}` exists, but has `{MODE}={mode:.40}`, and this client \
+                     can only plan scans by itself"
+                );
+                let why = Printable(&why).to_string();
+                Err(Error::new(ErrorKind::FeatureUnsupported, why))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
-/// The `catalog`'s properties, the table's `config` over them, and what the user has `given` over
+/// The catalog's properties, the table's `config` over them, and what the user has `given` over
 /// both; with a vended scope for each of the table's `storage-credentials`.
 pub(super) fn properties(
-    catalog: HashMap<String, String>,
+    client: &Client,
     given: &HashMap<String, String>,
     path: &str,
     reply: &Reply,
     storage: &Storage,
 ) -> HashMap<String, String> {
-    let uri = catalog.get("uri").cloned();
-    let mut all = catalog;
-    all.extend(reply.config.clone().into_iter().flatten());
+    let mut all = client.properties.clone();
+    let uri = all.get("uri").cloned();
+    let of_table =
+        from_server(&reply.config).filter(|(name, _)| !keys::CATALOG_TOKEN.matches(name));
+    all.extend(of_table);
     let named: Properties = all.iter().chain(given).collect();
+    let mut add = |key: &Key, value| all.insert(key.name().to_owned(), value);
 
     if let Some(signing) = &reply.remote_signing_config {
-        let mut add = |key: &Key, value| all.insert(key.name().to_owned(), value);
         add(&keys::REMOTE_SIGNING_CONFIG, signing.to_string());
-        // A backend may have an older name for it.
-        let mut set = named.iter().filter(|(_, value)| !value.is_empty());
-        if !set.any(|(name, _)| name.ends_with(keys::SIGNER_ENDPOINT.name())) {
-            add(&keys::SIGNER_ENDPOINT, format!("{path}/sign"));
+    }
+    // A catalog that says neither is older than the route. A backend may have an older name for it.
+    let mut set = named.iter().filter(|(_, value)| !value.is_empty());
+    if (reply.remote_signing_config.is_some() || client.config.lists("POST", "sign"))
+        && !set.any(|(name, _)| name.ends_with(keys::SIGNER_ENDPOINT.name()))
+    {
+        add(&keys::SIGNER_ENDPOINT, format!("{path}/sign"));
+    }
+    let reload = format!("{path}?snapshots=refs");
+    let by_backend = storage.declared_keys();
+    if reply.storage_credentials.as_ref().is_none_or(Vec::is_empty) {
+        let config: Properties = reply.config.iter().flatten().collect();
+        for keys in by_backend
+            .iter()
+            .filter(|keys| has_temporary(&config, keys))
+        {
+            for key in Role::Renewal.among(keys).filter(|key| !named.contains(key)) {
+                add(key, reload.clone());
+            }
         }
     }
-    let declared = storage.declared_keys().concat();
-    let credentials_path = format!("{path}/credentials");
+    let declared = by_backend.concat();
+    let credentials_path = match client.config.lists("GET", "credentials") {
+        true => format!("{path}/credentials"),
+        false => reload,
+    };
     for (number, credential) in reply.storage_credentials.iter().flatten().enumerate() {
         // In the scope, the way to renew stays with the vended key when the user has one too.
         let mut scope = Properties::new();
@@ -87,6 +135,13 @@ pub(super) fn properties(
     // The server may have moved the catalog, and renewal must follow it.
     all.extend(uri.map(|uri| ("uri".to_owned(), uri)));
     all
+}
+
+/// Whether `config` holds one of a backend's tokens, which run out as plain keys do not.
+fn has_temporary(config: &Properties, keys: &[Key]) -> bool {
+    let is_token =
+        |key: &&Key| key.is_credential() && key.is_secret() && key.name().ends_with("token");
+    keys.iter().filter(is_token).any(|key| config.contains(key))
 }
 
 /// What a handle may reach is never for the server to say, in a scope or outside one.

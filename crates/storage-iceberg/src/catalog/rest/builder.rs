@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use storage_io::Storage;
 
 use super::RestCatalog;
-use super::client::uses_oauth;
+use super::config::settle_login;
 use crate::catalog::tables::{Options, Tables};
 use crate::error::invalid;
 
@@ -38,7 +38,7 @@ impl RestCatalogBuilder {
     }
 
     /// Authenticates the catalog's own calls with `manager`. Renewal and signing use the
-    /// properties `token`, `credential` and `header.*` alone.
+    /// properties `token`, `credential`, `header.*` and `rest.*` alone.
     pub fn with_auth_manager(mut self, manager: impl AuthManager + 'static) -> Self {
         self.auth_manager = Some(Arc::new(manager));
         self
@@ -49,7 +49,7 @@ impl RestCatalogBuilder {
         let uri = uri.ok_or_else(|| invalid("set the property `uri` to the catalog's URL"))?;
         *uri = uri.trim().trim_end_matches('/').to_owned();
         if self.auth_manager.is_none() {
-            uses_oauth(&given.iter().collect())?;
+            settle_login(&mut given)?;
         }
         Ok(RestCatalog {
             tables: Arc::new(Tables::new(self.options, &given).await?),
@@ -57,6 +57,7 @@ impl RestCatalogBuilder {
             auth_manager: self.auth_manager,
             given: Arc::new(given),
             recent: Arc::new(Mutex::new(LruCache::new(REMEMBERED_TABLES))),
+            table_tokens: Arc::new(Mutex::new(LruCache::new(REMEMBERED_TABLES))),
         })
     }
 }

@@ -4,24 +4,24 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{Method, Request};
 use iceberg::{Error, ErrorKind, Result};
-use iceberg_catalog_rest::{AuthManager, AuthSession, REST_CATALOG_PROP_AUTH_TYPE as AUTH_TYPE};
-use serde::Deserialize;
+use iceberg_catalog_rest::{AuthManager, AuthSession};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use storage_http::catalog::{Call, Session, resolve};
+use storage_http::catalog::{Call, MAX_TABLE_REPLY, Session, resolve};
 use storage_http::{Transport, TransportSettings};
-use storage_io::{Context, ErrorClass, Location, Properties, classify, keys};
+use storage_io::{Context, Effect, ErrorClass, Location, Properties, classify, keys};
 
 use super::auth;
-use super::path::escaped;
+use super::config::{Config, uses_oauth};
+use super::idempotency::IdempotencyKey;
+use super::path::{Paths, escaped};
 use crate::error::{invalid, not_applied, to_iceberg};
 
-const MAX_REPLY_BYTES: usize = 256 << 20;
 /// A purge, or a commit to a large table, can keep a server silent for long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(180);
 const ACCESS: &str = "header.x-iceberg-access-delegation";
@@ -30,21 +30,30 @@ const ACCESS: &str = "header.x-iceberg-access-delegation";
 pub(super) struct Client {
     /// The server's defaults, the user's properties and the server's overrides, merged.
     pub(super) properties: HashMap<String, String>,
-    /// `v1/`, and the server's prefix.
-    pub(super) root: String,
+    pub(super) config: Config,
+    pub(super) paths: Paths,
     context: Context,
     session: Arc<Session>,
+    uses_oauth: bool,
     custom_auth: Option<Arc<dyn AuthSession>>,
 }
 
-#[derive(Deserialize)]
-struct Config {
-    defaults: Option<HashMap<String, String>>,
-    overrides: Option<HashMap<String, String>>,
+/// A request, and what its statuses mean.
+pub(super) struct Ask<'a> {
+    method: Method,
+    path: &'a str,
+    body: Bytes,
+    kinds: Kinds,
+    key: Option<IdempotencyKey>,
+    /// Tried before the catalog's own token.
+    pub(super) table_token: Option<String>,
 }
 
+/// What some statuses mean for one request.
+pub(super) type Kinds = &'static [(u16, ErrorKind)];
+
 impl Client {
-    /// `handle` has the settings of the user's handle, of which those for HTTP count here.
+    /// `handle` has the settings of the user's handle, of which all but a catalog's count here.
     pub(super) async fn connect(
         given: &HashMap<String, String>,
         handle: &Properties,
@@ -52,22 +61,19 @@ impl Client {
     ) -> Result<Self> {
         let root = Location::parse("rest://catalog/").map_err(to_iceberg)?;
         let context = Context::new(&root, Properties::new());
-        let mut first = Self::new(given.clone(), handle, context, manager.is_some())?;
+        let is_custom = manager.is_some();
+        let mut first = Self::new(given, Config::default(), handle, context, is_custom)?;
         let mut custom = None;
         if let Some(manager) = manager {
             let tokens = auth::token_client(given).await?;
             first.custom_auth = Some(manager.init_session(&tokens, given).await?.into());
             custom = Some((manager, tokens));
         }
-        first.root = "v1/".to_owned();
         let warehouse = given.get("warehouse").map(|name| escaped(name));
         let query = warehouse.map_or_else(String::new, |name| format!("?warehouse={name}"));
-        let config: Config = first.get(&format!("config{query}"), &[]).await?;
+        let config = first.get(&format!("v1/config{query}"), &[]).await?;
 
-        let mut merged = config.defaults.unwrap_or_default();
-        merged.extend(given.clone());
-        merged.extend(config.overrides.unwrap_or_default());
-        let mut client = Self::new(merged, handle, first.context.clone(), custom.is_some())?;
+        let mut client = Self::new(given, config, handle, first.context.clone(), is_custom)?;
         if let Some((manager, tokens)) = custom {
             client.custom_auth = Some(manager.catalog_session(&tokens, &client.properties).await?);
         }
@@ -75,18 +81,25 @@ impl Client {
     }
 
     fn new(
-        properties: HashMap<String, String>,
+        given: &HashMap<String, String>,
+        config: Config,
         handle: &Properties,
         mut context: Context,
         has_custom_auth: bool,
     ) -> Result<Self> {
+        let properties = config.merged(given);
         let mut all: Properties = properties.iter().collect();
-        let is_for_http = |name: &str| name.starts_with("http.") || name.starts_with("io.");
-        all.extend(handle.iter().filter(|(name, _)| is_for_http(name)));
+        let paths = Paths::new(&all);
+        let is_catalogs = |name| keys::CATALOG.iter().any(|key| key.matches(name));
+        all.extend(handle.iter().filter(|(name, _)| !is_catalogs(name)));
         if all.get(ACCESS).is_none() {
             all.set(ACCESS, "vended-credentials,remote-signing");
         }
-        if has_custom_auth || !uses_oauth(&all)? {
+        if has_custom_auth {
+            all.remove(&keys::CATALOG_LOGIN);
+        }
+        let uses_oauth = !has_custom_auth && uses_oauth(&all)?;
+        if !uses_oauth {
             all.remove(&keys::CATALOG_TOKEN);
             all.remove(&keys::CATALOG_CREDENTIAL);
         }
@@ -96,90 +109,118 @@ impl Client {
         if !context.properties.contains(&keys::STALL_TIMEOUT) {
             transport = transport.with_stall(STALL_TIMEOUT);
         }
-        let prefix = context.properties.get("prefix");
         Ok(Self {
             session: Session::shared(&context, &transport).map_err(to_iceberg)?,
-            root: prefix.map_or_else(|| "v1/".to_owned(), |prefix| format!("v1/{prefix}/")),
             properties,
+            config,
+            paths,
             context,
+            uses_oauth,
             custom_auth: None,
         })
     }
 
-    /// Reads `path`, and tries again for a few seconds while the server is busy.
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str, kinds: Kinds) -> Result<T> {
-        parse(&self.get_bytes(path, kinds).await?)
-    }
-
-    pub(super) async fn get_bytes(&self, path: &str, kinds: Kinds) -> Result<Bytes> {
-        let waits = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
-        let is_transient = |error: &Error| {
-            classify(error).is_some_and(|found| found.class() == ErrorClass::Transient)
-        };
-        (|| self.send(Method::GET, path, None, kinds))
-            .retry(waits.with_max_times(4).with_jitter())
-            .sleep(tokio::time::sleep)
-            .when(is_transient)
-            .await
+        parse(&self.send(&self.ask(Method::GET, path, None, kinds)).await?)
     }
 
     pub(super) async fn post(&self, path: &str, body: Value, kinds: Kinds) -> Result<Bytes> {
-        self.send(Method::POST, path, Some(body), kinds).await
+        let ask = self.ask(Method::POST, path, Some(body), kinds);
+        self.send(&ask).await
     }
 
     pub(super) async fn delete(&self, path: &str, kinds: Kinds) -> Result<()> {
-        self.send(Method::DELETE, path, None, kinds).await.map(drop)
+        let ask = self.ask(Method::DELETE, path, None, kinds);
+        self.send(&ask).await.map(drop)
     }
 
-    async fn send(
+    pub(super) fn ask<'a>(
         &self,
         method: Method,
-        path: &str,
+        path: &'a str,
         body: Option<Value>,
         kinds: Kinds,
-    ) -> Result<Bytes> {
-        let call = self.call(method, path, body).await.map_err(not_applied)?;
-        let reply = self.session.exchange(call, MAX_REPLY_BYTES).await;
+    ) -> Ask<'a> {
+        let lifetime = self.config.key_lifetime().filter(|_| method != Method::GET);
+        Ask {
+            method,
+            path,
+            body: body.map_or_else(Bytes::new, |body| body.to_string().into()),
+            kinds,
+            key: lifetime.map(|lifetime| lifetime.new_key()),
+            table_token: None,
+        }
+    }
+
+    /// Has `ask`, which adds a snapshot that was made at `millis`, keep its key if it is built again.
+    pub(super) fn key_by_content(&self, ask: &mut Ask<'_>, millis: u64) {
+        let lifetime = self.config.key_lifetime();
+        ask.key = lifetime.map(|lifetime| lifetime.key_of(&ask.body, millis));
+    }
+
+    /// Sends a read, or a change that has a key, for a few seconds while the server is busy or its
+    /// replies are lost. Any other change is sent once.
+    pub(super) async fn send(&self, ask: &Ask<'_>) -> Result<Bytes> {
+        let waits = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
+        let mut waits = waits.with_max_times(4).with_jitter().build();
+        let is_read = ask.method == Method::GET;
+        let may_resend = |wait: &Duration| is_read || ask.key.iter().any(|key| key.lasts(*wait));
+        // A later refusal does not prove that an earlier copy did nothing.
+        let mut doubt = None;
+        loop {
+            let error = match self.send_once(ask).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            let found = classify(&error);
+            // A conflict is the catalog's answer, which a resend would only get again.
+            let is_transient = found.as_ref().is_some_and(|found| {
+                found.class() == ErrorClass::Transient
+                    && found.kind() != storage_io::ErrorKind::Contended
+            });
+            let Some(wait) = waits.next().filter(|wait| is_transient && may_resend(wait)) else {
+                return Err(doubt.unwrap_or(error));
+            };
+            if !is_read && found.is_none_or(|found| found.effect() != Effect::NotApplied) {
+                doubt = Some(error);
+            }
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    pub(super) async fn send_once(&self, ask: &Ask<'_>) -> Result<Bytes> {
+        let (session, call) = self.prepare(ask).await.map_err(not_applied)?;
+        let reply = session.exchange(call, MAX_TABLE_REPLY).await;
         reply.map(http::Response::into_body).map_err(|error| {
-            match kinds.iter().find(|row| Some(row.0) == error.status()) {
+            match ask.kinds.iter().find(|row| Some(row.0) == error.status()) {
                 Some(&(_, kind)) => Error::new(kind, ""),
                 None => Error::new(ErrorKind::Unexpected, ""),
             }
-            .with_context("path", path)
+            .with_context("path", ask.path)
             .with_source(error)
         })
     }
 
-    async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Call> {
+    async fn prepare(&self, ask: &Ask<'_>) -> Result<(Arc<Session>, Call)> {
         let properties = &self.context.properties;
-        let path = format!("{}{path}", self.root);
-        let uri = resolve("the request", properties, properties.get("uri"), &path);
-        let request = Request::builder()
-            .method(method)
+        let uri = resolve("the request", properties, properties.get("uri"), ask.path);
+        let mut request = Request::builder()
+            .method(&ask.method)
             .uri(uri.map_err(to_iceberg)?)
-            .header(CONTENT_TYPE, "application/json")
-            .body(body.map_or_else(Bytes::new, |body| body.to_string().into()));
-        let call = Call::from(request.map_err(|error| invalid(error.to_string()))?);
-        match &self.custom_auth {
-            Some(custom) => {
-                auth::authenticate(&**custom, call.with_defaults(self.session.headers())).await
-            }
-            None => Ok(call),
+            .header(CONTENT_TYPE, "application/json");
+        if let Some(key) = &ask.key {
+            request = request.header("idempotency-key", key.id.to_string());
         }
-    }
-}
-
-/// What some statuses mean for one request.
-pub(super) type Kinds = &'static [(u16, ErrorKind)];
-
-pub(super) fn uses_oauth(properties: &Properties) -> Result<bool> {
-    match properties.get(AUTH_TYPE).map(str::to_lowercase).as_deref() {
-        None | Some("oauth2") => Ok(true),
-        Some("none") => Ok(false),
-        Some(other) => Err(invalid(format!(
-            "`{AUTH_TYPE}` must be `none` or `oauth2`, not `{other:.80}`; for another kind, use \
-             `with_auth_manager`"
-        ))),
+        let request = request.body(ask.body.clone());
+        let mut call = Call::from(request.map_err(|error| invalid(error.to_string()))?);
+        let mut session = self.session.clone();
+        if let Some(custom) = &self.custom_auth {
+            call = auth::authenticate(&**custom, call.with_defaults(session.headers())).await?;
+        }
+        if let Some(token) = ask.table_token.as_ref().filter(|_| self.uses_oauth) {
+            session = Arc::new(session.for_table(token).map_err(to_iceberg)?);
+        }
+        Ok((session, call))
     }
 }
 

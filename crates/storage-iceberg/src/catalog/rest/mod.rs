@@ -4,6 +4,8 @@ mod access;
 mod auth;
 mod builder;
 mod client;
+mod config;
+mod idempotency;
 mod path;
 
 use std::collections::{HashMap, HashSet};
@@ -13,8 +15,10 @@ use std::sync::Arc;
 use access::Reply;
 use async_trait::async_trait;
 pub use builder::RestCatalogBuilder;
+use bytes::Bytes;
 use client::{Client, Kinds};
 use futures::future::BoxFuture;
+use http::Method;
 use iceberg::ErrorKind::{self, *};
 use iceberg::io::FileIO;
 use iceberg::spec::FormatVersion;
@@ -28,11 +32,12 @@ use iceberg_catalog_rest::{
 };
 use lru::LruCache;
 use parking_lot::Mutex;
-use path::{escaped, levels, namespace_path, table_path};
+use path::{escaped, segment};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use storage_io::{Effect, Storage, classify};
+use storage_io::{Effect, Storage, classify, keys};
 use tokio::sync::OnceCell;
+use uuid::Uuid;
 
 use super::outcome::{refused, refused_or_unknown};
 use super::tables::Tables;
@@ -66,13 +71,22 @@ pub struct RestCatalog {
     given: Arc<HashMap<String, String>>,
     /// The reply to a commit grants no access, so the table keeps that of its last load.
     recent: Arc<Mutex<LruCache<TableIdent, Access>>>,
+    /// The `token` that each table last came with, by its UUID.
+    table_tokens: Arc<Mutex<LruCache<Uuid, String>>>,
 }
 
 #[derive(Clone)]
 struct Access {
     file_io: FileIO,
     /// The table's UUID and location, which the access was granted for.
-    granted_for: (uuid::Uuid, String),
+    granted_for: (Uuid, String),
+}
+
+/// Who sends a commit again, when its reply is lost.
+#[derive(Clone, Copy)]
+enum Resends {
+    Here,
+    ByCaller,
 }
 
 impl Access {
@@ -90,6 +104,33 @@ impl RestCatalog {
         let handle = self.tables.handles.base().base_properties();
         let connect = || Client::connect(&self.given, handle, self.auth_manager.as_deref());
         self.client.get_or_try_init(connect).await
+    }
+
+    /// The client, and the path of `namespace`. A bad name costs no request.
+    async fn at_namespace(&self, namespace: &NamespaceIdent) -> Result<(&Client, String)> {
+        namespace
+            .iter()
+            .try_for_each(|level| segment(level).map(drop))?;
+        let client = self.client().await?;
+        Ok((client, client.paths.namespace(namespace)?))
+    }
+
+    async fn at_table(&self, table: &TableIdent) -> Result<(&Client, String)> {
+        segment(&table.name)?;
+        let (client, _) = self.at_namespace(&table.namespace).await?;
+        Ok((client, client.paths.table(table)?))
+    }
+
+    fn token_of(&self, table: Uuid) -> Option<String> {
+        self.table_tokens.lock().get(&table).cloned()
+    }
+
+    /// The reply to a load. A table that is `known` is asked for with its own token.
+    async fn fetch(&self, name: &TableIdent, known: Option<&Table>) -> Result<Bytes> {
+        let (client, path) = self.at_table(name).await?;
+        let mut ask = client.ask(Method::GET, &path, None, OF_TABLE);
+        ask.table_token = known.and_then(|table| self.token_of(table.metadata().uuid()));
+        client.send(&ask).await
     }
 
     /// The table in the reply to a load, a create or a register.
@@ -111,14 +152,16 @@ impl RestCatalog {
         name: &TableIdent,
         reply: &Reply,
     ) -> Result<HashMap<String, String>> {
-        let client = self.client().await?;
-        Ok(access::properties(
-            client.properties.clone(),
-            &self.given,
-            &format!("{}{}", client.root, table_path(name)?),
-            reply,
-            self.tables.handles.base(),
-        ))
+        let (client, path) = self.at_table(name).await?;
+        reply.check_planning(client, name)?;
+        let (id, storage) = (reply.metadata.uuid(), self.tables.handles.base());
+        if let Some(token) = reply.token() {
+            self.table_tokens.lock().put(id, token.to_owned());
+        }
+        let mut properties = access::properties(client, &self.given, &path, reply, storage);
+        let name = keys::CATALOG_TABLE_TOKEN.name().to_owned();
+        properties.extend(self.token_of(id).map(|token| (name, token)));
+        Ok(properties)
     }
 
     /// Every item of a listing. `path` ends where a parameter can follow.
@@ -148,11 +191,22 @@ impl RestCatalog {
         mut access: Access,
         requirements: &[TableRequirement],
         updates: &[TableUpdate],
+        resends: Resends,
     ) -> Result<Table> {
-        let path = table_path(name).map_err(refused)?;
-        let client = self.client().await.map_err(refused)?;
+        let (client, path) = self.at_table(name).await.map_err(refused)?;
         let body = json!({"identifier": name, "requirements": requirements, "updates": updates});
-        let reply = client.post(&path, body, OF_COMMIT).await.map_err(|error| {
+        let mut ask = client.ask(Method::POST, &path, Some(body), OF_COMMIT);
+        ask.table_token = self.token_of(access.granted_for.0);
+        let reply = match resends {
+            Resends::Here => client.send(&ask).await,
+            Resends::ByCaller => {
+                if let Some(TableUpdate::AddSnapshot { snapshot }) = updates.first() {
+                    client.key_by_content(&mut ask, snapshot.timestamp_ms().unsigned_abs());
+                }
+                client.send_once(&ask).await
+            }
+        };
+        let reply = reply.map_err(|error| {
             let is_race = error.kind() == CatalogCommitConflicts;
             match classify(&error).map(|found| found.effect()) {
                 Some(Effect::NotApplied) => refused(error).with_retryable(is_race),
@@ -191,10 +245,11 @@ impl Catalog for RestCatalog {
         &self,
         parent: Option<&NamespaceIdent>,
     ) -> Result<Vec<NamespaceIdent>> {
-        let path = match parent {
-            Some(parent) => format!("namespaces?parent={}&", levels(parent)?),
-            None => "namespaces?".to_owned(),
-        };
+        let paths = &self.client().await?.paths;
+        let mut path = format!("{}namespaces?", paths.root);
+        if let Some(parent) = parent {
+            path += &format!("parent={}&", paths.levels(parent)?);
+        }
         let open = |page: ListNamespaceResponse| (page.namespaces, page.next_page_token);
         self.list(&path, open).await
     }
@@ -204,16 +259,16 @@ impl Catalog for RestCatalog {
         namespace: &NamespaceIdent,
         properties: HashMap<String, String>,
     ) -> Result<Namespace> {
-        levels(namespace)?;
+        let (client, _) = self.at_namespace(namespace).await?;
         let body = json!({"namespace": namespace, "properties": properties});
-        let client = self.client().await?;
-        let reply = client.post("namespaces", body, OF_NEW_NAMESPACE).await?;
+        let path = format!("{}namespaces", client.paths.root);
+        let reply = client.post(&path, body, OF_NEW_NAMESPACE).await?;
         client::parse::<NamespaceResponse>(&reply).map(Namespace::from)
     }
 
     async fn get_namespace(&self, namespace: &NamespaceIdent) -> Result<Namespace> {
-        let path = namespace_path(namespace)?;
-        let reply: NamespaceResponse = self.client().await?.get(&path, OF_NAMESPACE).await?;
+        let (client, path) = self.at_namespace(namespace).await?;
+        let reply: NamespaceResponse = client.get(&path, OF_NAMESPACE).await?;
         Ok(reply.into())
     }
 
@@ -230,18 +285,18 @@ impl Catalog for RestCatalog {
         let names = before.properties().keys();
         let removals: Vec<_> = names.filter(|n| !properties.contains_key(*n)).collect();
         let body = json!({"removals": removals, "updates": properties});
-        let path = format!("{}/properties", namespace_path(namespace)?);
-        self.client().await?.post(&path, body, OF_NAMESPACE).await?;
-        Ok(())
+        let (client, path) = self.at_namespace(namespace).await?;
+        let path = format!("{path}/properties");
+        client.post(&path, body, OF_NAMESPACE).await.map(drop)
     }
 
     async fn drop_namespace(&self, namespace: &NamespaceIdent) -> Result<()> {
-        let path = namespace_path(namespace)?;
-        self.client().await?.delete(&path, OF_NAMESPACE).await
+        let (client, path) = self.at_namespace(namespace).await?;
+        client.delete(&path, OF_NAMESPACE).await
     }
 
     async fn list_tables(&self, namespace: &NamespaceIdent) -> Result<Vec<TableIdent>> {
-        let path = format!("{}/tables?", namespace_path(namespace)?);
+        let path = format!("{}/tables?", self.at_namespace(namespace).await?.1);
         let open = |page: ListTablesResponse| (page.identifiers, page.next_page_token);
         self.list(&path, open).await
     }
@@ -252,7 +307,7 @@ impl Catalog for RestCatalog {
         mut creation: TableCreation,
     ) -> Result<Table> {
         let table = TableIdent::new(namespace.clone(), creation.name.clone());
-        table_path(&table)?;
+        let (client, _) = self.at_table(&table).await?;
         // The request has no field for the version, and 2 is what a creation has unasked.
         if creation.format_version != FormatVersion::V2 {
             let version = (creation.format_version as u8).to_string();
@@ -267,46 +322,43 @@ impl Catalog for RestCatalog {
             stage_create: Some(false),
             properties: creation.properties,
         });
-        let path = format!("{}/tables", namespace_path(namespace)?);
-        let reply = self.client().await?.post(&path, body, OF_NEW_TABLE).await?;
+        let path = format!("{}/tables", client.paths.namespace(namespace)?);
+        let reply = client.post(&path, body, OF_NEW_TABLE).await?;
         self.table(&table, &reply).await
     }
 
     async fn load_table(&self, table: &TableIdent) -> Result<Table> {
-        let path = table_path(table)?;
-        let reply = self.client().await?.get_bytes(&path, OF_TABLE).await?;
-        self.table(table, &reply).await
+        self.table(table, &self.fetch(table, None).await?).await
     }
 
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {
-        let path = table_path(table)?;
-        self.client().await?.delete(&path, OF_TABLE).await
+        let (client, path) = self.at_table(table).await?;
+        client.delete(&path, OF_TABLE).await
     }
 
     async fn purge_table(&self, table: &TableIdent) -> Result<()> {
-        let path = format!("{}?purgeRequested=true", table_path(table)?);
-        self.client().await?.delete(&path, OF_TABLE).await
+        let (client, path) = self.at_table(table).await?;
+        let path = format!("{path}?purgeRequested=true");
+        client.delete(&path, OF_TABLE).await
     }
 
     /// Not every server answers `HEAD`.
     async fn table_exists(&self, table: &TableIdent) -> Result<bool> {
-        let path = table_path(table)?;
-        let found = self.client().await?.get_bytes(&path, OF_TABLE).await;
-        exists(found, TableNotFound)
+        exists(self.fetch(table, None).await, TableNotFound)
     }
 
     async fn rename_table(&self, table: &TableIdent, to: &TableIdent) -> Result<()> {
-        table_path(to)?;
+        let (client, _) = self.at_table(to).await?;
         let body = json!({"source": table, "destination": to});
-        let client = self.client().await?;
-        client.post("tables/rename", body, OF_TABLE).await.map(drop)
+        let path = format!("{}tables/rename", client.paths.root);
+        client.post(&path, body, OF_TABLE).await.map(drop)
     }
 
     async fn register_table(&self, table: &TableIdent, metadata_location: String) -> Result<Table> {
-        table_path(table)?;
+        let (client, _) = self.at_table(table).await?;
         let body = json!({"name": table.name, "metadata-location": metadata_location});
-        let path = format!("{}/register", namespace_path(&table.namespace)?);
-        let reply = self.client().await?.post(&path, body, OF_NEW_TABLE).await?;
+        let path = format!("{}/register", client.paths.namespace(&table.namespace)?);
+        let reply = client.post(&path, body, OF_NEW_TABLE).await?;
         self.table(table, &reply).await
     }
 
@@ -320,7 +372,8 @@ impl Catalog for RestCatalog {
             None => Access::of(&self.load_table(&name).await.map_err(refused)?),
         };
         let (requirements, updates) = (commit.take_requirements(), commit.take_updates());
-        self.update(&name, access, &requirements, &updates).await
+        self.update(&name, access, &requirements, &updates, Resends::Here)
+            .await
     }
 }
 
@@ -335,7 +388,9 @@ impl WritableCatalog for RestCatalog {
 #[async_trait]
 impl Target for RestCatalog {
     async fn reload(&self, known: &Table) -> Result<Table> {
-        self.load_table(known.identifier()).await
+        let name = known.identifier();
+        self.table(name, &self.fetch(name, Some(known)).await?)
+            .await
     }
 
     async fn commit(
@@ -346,7 +401,8 @@ impl Target for RestCatalog {
         uploads: BoxFuture<'_, Result<()>>,
     ) -> Result<Table> {
         uploads.await.map_err(refused)?;
-        self.update(base.identifier(), Access::of(base), requirements, updates)
+        let (name, access) = (base.identifier(), Access::of(base));
+        self.update(name, access, requirements, updates, Resends::ByCaller)
             .await
     }
 
@@ -355,8 +411,8 @@ impl Target for RestCatalog {
     }
 
     async fn storage(&self, table: &Table) -> Result<Storage> {
-        let (name, client) = (table.identifier(), self.client().await?);
-        let reply = Reply::parse(&client.get_bytes(&table_path(name)?, OF_TABLE).await?)?;
+        let name = table.identifier();
+        let reply = Reply::parse(&self.fetch(name, Some(table)).await?)?;
         let properties = self.storage_properties(name, &reply).await?;
         self.tables.handles.handle(properties.into_iter().collect())
     }

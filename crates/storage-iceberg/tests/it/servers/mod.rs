@@ -3,3 +3,4 @@
 mod access;
 mod example;
 mod pyiceberg;
+mod sigv4;
