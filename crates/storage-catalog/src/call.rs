@@ -1,5 +1,6 @@
 //! One request, as a route sees it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -14,6 +15,7 @@ use storage_iceberg::{BucketCatalog, EntryKind};
 use storage_io::causes;
 
 use crate::error::{ErrorReply, Result};
+use crate::limits;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -61,8 +63,13 @@ impl Call {
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body)
-            .map_err(|why| ErrorReply::bad_request(format!("the body is malformed: {why}")))
+        let malformed = |why| ErrorReply::bad_request(format!("the body is malformed: {why}"));
+        let body = serde_json::from_slice(&self.body).map_err(malformed)?;
+        limits::check(&body)?;
+        // iceberg-rust panics on some values.
+        let read = catch_unwind(AssertUnwindSafe(|| serde_json::from_value(body)));
+        read.map_err(|_| ErrorReply::bad_request("a value in the body cannot be read"))?
+            .map_err(malformed)
     }
 
     pub(crate) fn query(&self, name: &str) -> Option<String> {

@@ -76,9 +76,19 @@ pub(crate) async fn once<F: Future<Output = Result>>(
             format: NOTE_FORMAT,
             refused,
             ..
-        }) => refused.map_or_else(|| replay(&call, earlier.metadata), Err),
+        }) => match (refused, earlier.metadata) {
+            (Some(refusal), _) => Err(refusal),
+            (None, Some(written)) => replay(&call, Some(written)),
+            // It may have expired, and the protocol allows a later state.
+            (None, None) => replay(&call, current_metadata(&call).await),
+        },
         _ => Err(ErrorReply::unknown(in_doubt, "its note has another format")),
     }
+}
+
+async fn current_metadata(call: &Call) -> Option<MetadataFile> {
+    let name = call.name().ok().filter(|it| !it.name.is_empty())?;
+    call.catalog.metadata(call.kind, &name).await.ok()
 }
 
 fn key(call: &Call) -> Result<Option<String>> {
@@ -92,6 +102,7 @@ fn key(call: &Call) -> Result<Option<String>> {
 fn digest(call: &Call) -> String {
     let mut body = call.json::<Value>().unwrap_or_default();
     body.sort_all_objects();
-    let digest = Sha256::digest(format!("{} {} {body}", call.method, call.uri.path()));
+    let target = call.uri.path_and_query().map_or("", |it| it.as_str());
+    let digest = Sha256::digest(format!("{} {target} {body}", call.method));
     BASE64_STANDARD_NO_PAD.encode(&digest[..12])
 }

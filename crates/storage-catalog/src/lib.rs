@@ -17,6 +17,7 @@ mod access;
 mod call;
 mod error;
 mod idempotency;
+mod limits;
 mod listen;
 mod oauth;
 mod observe;

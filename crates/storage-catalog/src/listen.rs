@@ -90,7 +90,7 @@ impl Listening {
     }
 
     /// Serves until `stop` ends. Then it takes no more connections, and gives the requests under
-    /// way up to 30 seconds.
+    /// way 15 seconds to be answered, and their changes 15 more.
     ///
     /// # Errors
     ///

@@ -180,3 +180,24 @@ async fn answers_are_true_under_faults() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_known_snapshot_with_updates_that_do_not_show_is_neither_success_nor_refusal() {
+    let client = Client::new().await;
+    let mut commit = client.append(1, None, 1);
+    commit["updates"]
+        .as_array_mut()
+        .unwrap()
+        .push(set("k", "old")["updates"][0].take());
+    client.keyed(1).post(TABLE, commit.clone()).await.is(200);
+    client.post(TABLE, set("k", "new")).await.is(200);
+    client
+        .post(TABLE, commit.clone())
+        .await
+        .fails(500, "CommitStateUnknownException");
+    client.keyed(1).post(TABLE, commit).await.is(200);
+
+    client.create("u").await;
+    let mixed = transaction([("t", client.append(1, None, 1)), ("u", set("k", "v"))]);
+    client.post("/v1/transactions/commit", mixed).await.is(500);
+}

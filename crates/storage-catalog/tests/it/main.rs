@@ -5,6 +5,7 @@ mod costs;
 mod exactly_once;
 mod formats;
 mod listening;
+mod metadata;
 mod namespaces;
 mod safety;
 mod tables;

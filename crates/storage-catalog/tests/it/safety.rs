@@ -270,3 +270,27 @@ async fn the_servers_keys_reach_no_client() {
         assert!(!client.get(path).await.body.to_string().contains("canary"));
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_link_on_disk_leads_nowhere_else() {
+    let root = tempfile::tempdir().unwrap();
+    let at = |path: &str| root.path().join(path).to_str().unwrap().to_owned();
+    std::fs::create_dir_all(at("real/_catalog")).unwrap();
+    for (link, target) in [
+        ("lake", "real"),
+        ("real/out", ""),
+        ("real/log", "real/_catalog"),
+    ] {
+        std::os::unix::fs::symlink(at(target), at(link)).unwrap();
+    }
+    let client = Client::of(&server(&Storage::new(), &at("lake")).await, "");
+    client
+        .post("/v1/namespaces", json!({"namespace": ["db"]}))
+        .await
+        .is(200);
+    for (folder, status) in [("lake/out/t", 400), ("lake/log/t", 400), ("lake/in/t", 200)] {
+        let table = json!({"name": "t", "schema": schema(), "location": at(folder)});
+        client.post(TABLES, table).await.is(status);
+    }
+}

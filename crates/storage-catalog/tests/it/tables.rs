@@ -293,3 +293,22 @@ async fn bad_bodies_get_the_error_of_the_protocol() {
         .await
         .fails(413, "BadRequestException");
 }
+
+#[tokio::test]
+async fn a_body_that_would_cost_far_more_than_its_size_is_refused() {
+    let client = Client::new().await;
+    let column = |id| json!({"id": id, "name": format!("c{id}"), "type": "int", "required": false});
+    let inner = json!({"type": "struct", "fields": Vec::from_iter((2..1500).map(column))});
+    let outer = json!({"id": 1, "name": "n".repeat(20_000), "type": inner, "required": false});
+    let wide = json!({"name": "u", "schema": {"type": "struct", "fields": [outer]}});
+    assert!(
+        client
+            .post(TABLES, wide)
+            .await
+            .is_bad()
+            .contains("column names")
+    );
+    let many = vec![json!({"action": "add-schema", "schema": schema()}); 101];
+    let many = client.post(TABLE, json!({"requirements": [], "updates": many}));
+    assert!(many.await.is_bad().contains("at most 100"));
+}

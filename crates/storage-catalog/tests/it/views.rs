@@ -115,7 +115,10 @@ async fn views_and_tables_share_their_names_and_nothing_else() {
 async fn a_purge_spares_a_view_in_the_tables_folder() {
     let (client, mut inside) = (Client::new().await, view("v"));
     inside["location"] = client.metadata("t").await["location"].take();
-    client.post(VIEWS, inside).await.is(200);
+    let file = client.post(VIEWS, inside).await.is(200)["metadata-location"].take();
+    let claimed = json!({"snapshot-id": 1, "statistics-path": file, "file-size-in-bytes": 1});
+    let claim = json!({"action": "set-partition-statistics", "partition-statistics": claimed});
+    client.post(TABLE, update(claim)).await.is(200);
     client
         .delete(&format!("{TABLE}?purgeRequested=true"))
         .await

@@ -1,6 +1,6 @@
 //! Finding the end of the log.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::future::{self, OptionFuture};
 use storage_io::{Error, ErrorKind, Result};
@@ -14,6 +14,8 @@ use crate::{Snapshot, State};
 /// A head that has not been checked for this long is checked before it is written on. It may have
 /// expired, and a write behind the boundary that is older than the id window can never be settled.
 const MAX_IDLE: Duration = Duration::from_secs(60);
+
+const SUSPENDED_AFTER: Duration = Duration::from_secs(10);
 
 /// After reading this many entries with no end in sight, a reader looks for a checkpoint.
 const LONG_WALK: u64 = 60;
@@ -143,13 +145,18 @@ impl<S: State> Inner<S> {
         is_short: bool,
     ) -> Result<Option<LogHead<S>>> {
         let (first_unconfirmed, began) = (start.confirmed.saturating_add(1), Instant::now());
+        let began_by_calendar = SystemTime::now();
         let grace = self.expiry_grace().filter(|_| is_short);
         let early = OptionFuture::from(grace.map(|_| self.store.boundary()));
         let (early, walked) = future::join(early, self.walk(start, window, listed)).await;
         match walked {
             Ok(Some(mut head)) => {
-                // The margin is for clocks that run at different rates.
-                let is_in_time = grace.is_some_and(|grace| began.elapsed() < grace * 4 / 5);
+                // The margin is for clocks that run at different rates. Only the calendar goes on
+                // while a machine is suspended.
+                let is_in_time = grace.is_some_and(|grace| began.elapsed() < grace * 4 / 5)
+                    && began_by_calendar
+                        .elapsed()
+                        .is_ok_and(|it| it < SUSPENDED_AFTER);
                 let boundary = match early {
                     Some(read) if is_in_time => read?,
                     _ => self.store.boundary().await?,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use iceberg::Result;
 use percent_encoding::percent_decode_str;
-use storage_io::Location;
+use storage_io::{IntoLocation, Location};
 
 use super::{BucketCatalog, CATALOG_FOLDER};
 use crate::error::invalid;
@@ -40,12 +40,23 @@ impl BucketCatalog {
         )))
     }
 
+    /// Both as it is written, and where a disk's links lead.
     fn allows(&self, path: &str, own: &BTreeSet<String>) -> bool {
-        let Ok(at) = Location::parse(path) else {
-            return false;
+        let allows = |place: fn(&Location) -> Location| {
+            Location::parse(path).is_ok_and(|at| self.allows_at(&place(&at), own, place))
         };
+        own.contains(path) || allows(Location::clone) && allows(real_place)
+    }
+
+    fn allows_at(
+        &self,
+        at: &Location,
+        own: &BTreeSet<String>,
+        place: fn(&Location) -> Location,
+    ) -> bool {
         let names_in = |folder: &Location| {
-            let is_inside = holds(folder, &at) && self.storage.is_within(&at, folder).ok()?;
+            let folder = &place(folder);
+            let is_inside = holds(folder, at) && self.storage.is_within(at, folder).ok()?;
             plain_names(at.key_within(folder.key()).filter(|_| is_inside)?)
         };
         // Some disks ignore letter case, and the dots and spaces that end a name.
@@ -54,12 +65,21 @@ impl BucketCatalog {
             name.trim_end_matches(['.', ' ']).eq_ignore_ascii_case(log)
         };
         let mut own_folders = own.iter().flat_map(|folder| Location::parse(folder));
-        own.contains(path)
-            || match names_in(&self.warehouse) {
-                Some(names) => names.first().is_some_and(|first| !is_log(first)),
-                None => own_folders.any(|folder| names_in(&folder).is_some()),
-            }
+        match names_in(&self.warehouse) {
+            Some(names) => names.first().is_some_and(|first| !is_log(first)),
+            None => own_folders.any(|folder| names_in(&folder).is_some()),
+        }
     }
+}
+
+/// `at` with the links among its existing folders followed, if it is on disk.
+fn real_place(at: &Location) -> Location {
+    let real = at.to_path().ok().and_then(|path| {
+        let mut nearest = path.ancestors();
+        let (real, part) = nearest.find_map(|part| Some((part.canonicalize().ok()?, part)))?;
+        real.join(path.strip_prefix(part).ok()?).to_location().ok()
+    });
+    real.unwrap_or_else(|| at.clone())
 }
 
 /// The names in `key` as any engine might read them, unless one could lead elsewhere.

@@ -64,7 +64,8 @@ impl BucketCatalog {
         let entry = match kind {
             EntryKind::Table => {
                 let table: TableMetadata = file.parse()?;
-                self.check_locations(table_metadata::files(&table), &no_folders)?;
+                let earlier = table.metadata_log().iter().map(|it| &*it.metadata_file);
+                self.check_locations(table_metadata::files(&table).chain(earlier), &no_folders)?;
                 table_metadata::entry(&table, location, &no_folders)?
             }
             EntryKind::View => views::entry(&file.parse::<ViewMetadata>()?, location, &no_folders),

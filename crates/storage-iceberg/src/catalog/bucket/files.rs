@@ -11,7 +11,6 @@ use iceberg::Result;
 use iceberg::io::FileIO;
 use lru::LruCache;
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use uuid::Uuid;
@@ -42,8 +41,7 @@ pub struct MetadataFile {
 }
 
 impl MetadataFile {
-    pub(super) fn new(location: String, metadata: &impl Serialize) -> Result<Self> {
-        let mut value = serde_json::to_value(metadata)?;
+    pub(super) fn new(location: String, mut value: Value) -> Result<Self> {
         for (list, fields) in SORTED_BY {
             if let Some(Value::Array(items)) = value.get_mut(list) {
                 let key = |item: &Value| Vec::from_iter(fields.iter().map(|it| item[it].as_i64()));

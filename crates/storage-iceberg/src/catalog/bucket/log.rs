@@ -31,6 +31,7 @@ pub fn pending_commit<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Pen
     Some(&unknown.pending)
 }
 
+pub(super) const KEY_IS_USED: &str = "an earlier change has used this idempotency key";
 /// How many reads of the head run at once. Further callers share the next to start.
 const HEAD_READS: usize = 4;
 /// A read on a runtime that has gone idle never ends, so nobody waits longer for a turn.
@@ -107,8 +108,7 @@ impl CatalogLog {
         let LastPlan { head, rejection } = std::mem::take(&mut *last_plan.lock());
         let outcome = match outcome {
             Ok(committed) if committed.repeated => {
-                let why = "an earlier change has used this idempotency key";
-                Err(Error::new(ErrorKind::CatalogCommitConflicts, why))
+                Err(Error::new(ErrorKind::CatalogCommitConflicts, KEY_IS_USED))
             }
             Ok(_) => Ok(()),
             Err(failure) => Err(explain(failure, rejection)),

@@ -12,8 +12,10 @@ mod neighbours;
 mod publish;
 mod purge;
 mod rejection;
+mod specs;
 mod table_metadata;
 mod tables;
+mod transaction;
 mod trim;
 mod views;
 
@@ -38,7 +40,7 @@ pub use log::pending_commit;
 use log::{CatalogLog, Key, Step, step};
 use storage_commit::{CommitStatus, PendingCommit};
 use storage_io::{IntoLocation, Location, Storage};
-pub use tables::TableChange;
+pub use transaction::TableChange;
 
 use crate::catalog::outcome::refused;
 use crate::catalog::tables::Tables;
@@ -265,14 +267,18 @@ impl Catalog for BucketCatalog {
     }
 
     async fn update_table(&self, commit: TableCommit) -> Result<Table> {
-        self.update(commit).await.map_err(refused_unless_pending)
+        self.update(commit).await.map_err(refused_unless_in_doubt)
     }
 }
 
-fn refused_unless_pending(failure: iceberg::Error) -> iceberg::Error {
-    match pending_commit(&failure) {
-        Some(_) => failure,
-        None => refused(failure),
+fn refused_unless_in_doubt(failure: iceberg::Error) -> iceberg::Error {
+    let cause = storage_io::Error::find_in(&failure);
+    let is_unsettled = cause.is_some_and(|it| {
+        it.kind() == storage_io::ErrorKind::Unsettled && it.effect() == storage_io::Effect::Unknown
+    });
+    match is_unsettled || pending_commit(&failure).is_some() {
+        true => failure,
+        false => refused(failure),
     }
 }
 
@@ -303,7 +309,7 @@ impl Target for BucketCatalog {
         uploads: BoxFuture<'_, Result<()>>,
     ) -> Result<Table> {
         let updated = self.update_from(base, requirements, updates, uploads).await;
-        updated.map_err(refused_unless_pending)
+        updated.map_err(refused_unless_in_doubt)
     }
 
     fn may_repeat_requests(&self) -> bool {

@@ -7,7 +7,7 @@ use iceberg::{Error, ErrorKind, Result, TableIdent};
 use storage_io::{Location, Printable};
 
 use super::directory::Entry;
-use super::{BucketCatalog, CATALOG_FOLDER};
+use super::{BucketCatalog, CATALOG_FOLDER, EntryKind};
 use crate::maintenance::folders::Folders;
 use crate::maintenance::reach::{MAX_READS, Reach};
 
@@ -40,7 +40,7 @@ impl BucketCatalog {
         Ok(folders)
     }
 
-    /// Takes out of `keys` those of the files that any table but `except` refers to.
+    /// Takes out of `keys` those of the files that a view, or any table but `except`, refers to.
     pub(super) async fn remove_keys_in_use(
         &self,
         keys: &mut HashSet<String>,
@@ -49,6 +49,10 @@ impl BucketCatalog {
         let mut read = HashSet::new();
         for _ in 0..MAX_PASSES {
             let directory = self.log.latest().await?;
+            let views = directory.entries().filter(|it| it.0 == EntryKind::View);
+            for file in views.flat_map(|(.., view)| Location::parse(&view.metadata)) {
+                keys.remove(file.key());
+            }
             let unread: Vec<_> = directory
                 .tables()
                 .filter(|(name, entry)| Some(name) != except && !read.contains(&entry.metadata))

@@ -1,8 +1,8 @@
-//! Creating tables and committing to them, one at a time or several at once.
+//! Creating a table, and committing to it.
 
 use std::collections::{BTreeSet, HashSet};
 
-use futures::future::{ready, try_join_all};
+use futures::future::ready;
 use iceberg::spec::{TableMetadata, TableMetadataBuilder};
 use iceberg::table::Table;
 use iceberg::{
@@ -11,26 +11,14 @@ use iceberg::{
 };
 use uuid::Uuid;
 
-use super::directory::{Change, Directory, Entry};
+use super::directory::{Change, Entry};
 use super::publish::NewVersion;
 use super::rejection::Rejection;
+use super::table_metadata::Next;
 use super::{BucketCatalog, EntryKind, MetadataFile, names, table_metadata};
 use crate::commit::settings;
-use crate::error::invalid;
 
 const DELETE_AFTER_COMMIT: &str = "write.metadata.delete-after-commit.enabled";
-const MAX_TABLES_IN_A_COMMIT: usize = 1000;
-
-/// One table's part of [`BucketCatalog::commit_tables`], as Iceberg's REST protocol has it.
-#[derive(Debug, Clone)]
-pub struct TableChange {
-    /// The table.
-    pub name: TableIdent,
-    /// What must hold. With `NotExist`, the updates build a new table.
-    pub requirements: Vec<TableRequirement>,
-    /// What to change, in order.
-    pub updates: Vec<TableUpdate>,
-}
 
 impl BucketCatalog {
     /// The metadata that `create_table` would start with. Nothing is stored until a
@@ -38,8 +26,16 @@ impl BucketCatalog {
     pub async fn stage_table(
         &self,
         namespace: &NamespaceIdent,
-        mut creation: TableCreation,
+        creation: TableCreation,
     ) -> Result<TableMetadata> {
+        Ok(self.new_table(namespace, creation).await?.1)
+    }
+
+    async fn new_table(
+        &self,
+        namespace: &NamespaceIdent,
+        mut creation: TableCreation,
+    ) -> Result<(NewVersion, TableMetadata)> {
         let name = TableIdent::new(namespace.clone(), creation.name.clone());
         names::check_table(&name)?;
         let (directory, uuid) = (self.log.latest().await?, Uuid::new_v4());
@@ -50,98 +46,27 @@ impl BucketCatalog {
         }
         let builder = TableMetadataBuilder::from_table_creation(creation)?;
         let metadata = builder.assign_uuid(uuid).build()?.metadata;
-        self.first_version(&name, &metadata)?;
-        Ok(metadata)
+        self.first_version(&name, table_metadata::first(&metadata)?)
     }
 
-    /// Applies all of `changes` or none, and gives each table's metadata. A race with another
-    /// commit is tried again for as long as the requirements hold. A commit whose snapshots the
-    /// table has already is a resend, and changes nothing.
-    ///
-    /// # Errors
-    ///
-    /// - `CatalogCommitConflicts` if a requirement fails, or a snapshot's numbers have been taken.
-    /// - `DataInvalid` for a bad update, a table that is named twice, or more than 1,000 tables.
-    /// - Unless [`was_refused`](crate::was_refused) says so, the outcome is unknown.
-    pub async fn commit_tables(&self, changes: &[TableChange]) -> Result<Vec<MetadataFile>> {
-        let plan = async |directory: Directory| {
-            let names = HashSet::<_>::from_iter(changes.iter().map(|change| &change.name));
-            if names.len() < changes.len() || names.len() > MAX_TABLES_IN_A_COMMIT {
-                return Err(invalid(format!(
-                    "a commit names each table once, and at most {MAX_TABLES_IN_A_COMMIT}"
-                )));
-            }
-            let parts = changes.iter().map(|change| self.plan(&directory, change));
-            let (resent, parts): (Vec<_>, Vec<_>) = try_join_all(parts).await?.into_iter().unzip();
-            match resent.into_iter().collect::<Option<Vec<_>>>() {
-                Some(files) if changes.iter().any(adds_a_snapshot) => {
-                    let as_it_is = |file| NewVersion::unchanged(None, file);
-                    Ok(files.into_iter().map(as_it_is).collect())
-                }
-                _ => parts.into_iter().collect(),
-            }
-        };
-        let committed = self.plan_and_publish(plan).await;
-        committed.map_err(super::refused_unless_pending)
-    }
-
-    /// Gives the table's file if it lacks no snapshot of `change`, which may then be a resend, and
-    /// what `change` makes of the table.
-    async fn plan(
+    pub(super) fn first_version(
         &self,
-        directory: &Directory,
-        change: &TableChange,
-    ) -> Result<(Option<MetadataFile>, Result<NewVersion>)> {
-        let (name, required, updates) = (&change.name, &change.requirements, &change.updates);
-        let entry = match directory.table(name) {
-            Err(_) if required.contains(&TableRequirement::NotExist) => {
-                return match required.len() {
-                    1 => Ok((None, self.staged_version(directory, name, updates))),
-                    _ => Err(invalid(
-                        "a new table has no requirement but `assert-create`",
-                    )),
-                };
-            }
-            found => found?.clone(),
-        };
-        let (entry, file) = self.file_of(EntryKind::Table, name, entry).await?;
-        let base: TableMetadata = file.parse()?;
-        let checked = required.iter().try_for_each(|it| it.check(Some(&base)));
-        let next = checked.and_then(|()| self.next_version(name, &entry, &file, &base, updates));
-        let resent = table_metadata::has_snapshots(&base, updates).then_some(file);
-        Ok((resent, next.map(|(version, _)| version)))
-    }
-
-    fn staged_version(
-        &self,
-        directory: &Directory,
         name: &TableIdent,
-        updates: &[TableUpdate],
-    ) -> Result<NewVersion> {
-        names::check_table(name)?;
-        directory.check_vacant(name)?;
-        let folder = |uuid| names::default_folder(&self.warehouse, directory, name, uuid);
-        let empty = table_metadata::before_creation(updates, folder)?;
-        self.first_version(
-            name,
-            &table_metadata::apply(&empty, None, updates)?.metadata,
-        )
-    }
-
-    fn first_version(&self, name: &TableIdent, table: &TableMetadata) -> Result<NewVersion> {
-        let (location, none) = (table_metadata::next_location(None, table)?, BTreeSet::new());
-        let entry = table_metadata::entry(table, &location, &none)?;
+        first: Next,
+    ) -> Result<(NewVersion, TableMetadata)> {
+        let none = BTreeSet::new();
+        let entry = table_metadata::entry(&first.table, &first.file.location, &none)?;
         self.check_locations(&entry.folders, &none)?;
-        self.check_locations(table_metadata::files(table), &none)?;
+        self.check_locations(table_metadata::files(&first.table), &none)?;
         let change = Change::add(EntryKind::Table, name, entry);
-        Ok(NewVersion::new(change, MetadataFile::new(location, table)?))
+        Ok((NewVersion::new(change, first.file), first.table))
     }
 
     /// What `updates` make of the table `current`, whose `file` holds `base`.
     ///
     /// `TableCommit::apply` is not used: it refuses a registered table whose metadata file is named
     /// otherwise than its own, such as `v3.metadata.json`.
-    fn next_version(
+    pub(super) fn next_version(
         &self,
         name: &TableIdent,
         current: &Entry,
@@ -150,39 +75,38 @@ impl BucketCatalog {
         updates: &[TableUpdate],
     ) -> Result<(NewVersion, TableMetadata)> {
         let to = |entry| Change::update(EntryKind::Table, name, &current.metadata, entry);
-        let built = table_metadata::apply(base, Some(file), updates)?;
-        let next = built.metadata;
-        if built.changes.is_empty() {
+        let Some(next) = table_metadata::apply(base, Some(file), updates)? else {
             let version = NewVersion::unchanged(Some(to(current.clone())), file.clone());
             return Ok((version, base.clone()));
-        }
-        let location = table_metadata::next_location(Some(&current.metadata), &next)?;
-        let entry = table_metadata::entry(&next, &location, &current.folders)?;
+        };
+        let entry = table_metadata::entry(&next.table, &next.file.location, &current.folders)?;
         self.check_locations(&entry.folders, &current.folders)?;
         let old_files = HashSet::<_>::from_iter(table_metadata::files(base));
-        let new_files = table_metadata::files(&next).filter(|path| !old_files.contains(path));
+        let new_files = table_metadata::files(&next.table).filter(|it| !old_files.contains(it));
         self.check_locations(new_files, &current.folders)?;
 
-        let mut expired = Vec::new();
-        if settings::flag(&next, DELETE_AFTER_COMMIT, false)? {
-            expired.extend(
-                built
-                    .expired_metadata_logs
-                    .into_iter()
-                    .map(|it| it.metadata_file),
-            );
-            self.keep_deletable(&entry, &mut expired);
-        }
-        let version = NewVersion::new(to(entry), MetadataFile::new(location, &next)?);
-        Ok((NewVersion { expired, ..version }, next))
+        let expired = match settings::flag(&next.table, DELETE_AFTER_COMMIT, false)? {
+            true => self.deletable(name, &entry, next.unlogged),
+            false => Vec::new(),
+        };
+        let version = NewVersion::new(to(entry), next.file);
+        Ok((NewVersion { expired, ..version }, next.table))
     }
 
-    /// A table that is registered twice may still need its old metadata.
-    fn keep_deletable(&self, table: &Entry, paths: &mut Vec<String>) {
-        let (directory, folders) = (self.log.known(), self.own_folders(table));
-        let twins = directory.tables().filter(|(_, it)| it.uuid == table.uuid);
-        let is_alone = !paths.is_empty() && twins.count() == 1;
-        paths.retain(|path| is_alone && folders.own_key(path).is_some());
+    /// Those of a table's old metadata files that nothing else needs. A table that is registered
+    /// twice may need them all.
+    fn deletable(&self, name: &TableIdent, table: &Entry, mut paths: Vec<String>) -> Vec<String> {
+        let folders = self.own_folders(table);
+        paths.retain(|path| folders.own_key(path).is_some());
+        for (_, other, entry) in self.log.known().entries() {
+            if paths.is_empty() || entry.uuid == table.uuid && other != *name {
+                return Vec::new();
+            }
+            if let Some(key) = folders.own_key(&entry.metadata) {
+                paths.retain(|path| folders.own_key(path).as_ref() != Some(&key));
+            }
+        }
+        paths
     }
 
     pub(super) async fn create(
@@ -191,10 +115,8 @@ impl BucketCatalog {
         creation: TableCreation,
     ) -> Result<Table> {
         let name = TableIdent::new(namespace.clone(), creation.name.clone());
-        let metadata = self.stage_table(namespace, creation).await?;
-        let version = self.first_version(&name, &metadata)?;
-        self.publish_table(&name, (version, metadata), ready(Ok(())))
-            .await
+        let first = self.new_table(namespace, creation).await?;
+        self.publish_table(&name, first, ready(Ok(()))).await
     }
 
     pub(super) async fn update(&self, mut commit: TableCommit) -> Result<Table> {
@@ -261,9 +183,4 @@ impl BucketCatalog {
         self.tables
             .build(name, metadata.into(), Some(location), file_io)
     }
-}
-
-fn adds_a_snapshot(change: &TableChange) -> bool {
-    let mut updates = change.updates.iter();
-    updates.any(|update| matches!(update, TableUpdate::AddSnapshot { .. }))
 }

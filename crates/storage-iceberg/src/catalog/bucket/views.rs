@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::directory::{Change, Directory, Entry};
 use super::publish::NewVersion;
+use super::table_metadata::without_panic;
 use super::{BucketCatalog, EntryKind, MetadataFile, names};
 use crate::error::invalid;
 
@@ -95,7 +96,9 @@ impl BucketCatalog {
         let folders = last.map(|last| last.folders.clone()).unwrap_or_default();
         let entry = entry(view, &location, &folders);
         self.check_locations(&entry.folders, &folders)?;
-        Ok((entry, MetadataFile::new(location, view)?))
+        let file = MetadataFile::new(location, without_panic(|| Ok(serde_json::to_value(view)?))?)?;
+        file.parse::<ViewMetadata>()?;
+        Ok((entry, file))
     }
 }
 
