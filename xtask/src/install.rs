@@ -12,6 +12,7 @@ use crate::workspace::Workspace;
 
 const REQUIREMENTS: &str = "xtask/python/requirements.txt";
 const ENGINES: &str = "xtask/python/engines.txt";
+const SUITE: &str = "xtask/python/suite.txt";
 /// Later versions need Node 22.
 const AZURITE: &str = "azurite@3.35.0";
 const MINIO: &str = "minio-server=2025.01.20.14.49.07";
@@ -139,15 +140,50 @@ pub(crate) fn iceberg_engines(workspace: &Workspace) -> Result<PathBuf> {
     let pin = fs::read_to_string(&requirements).context(ENGINES)?;
     let folder = workspace.tools().join("iceberg-engines");
     once(&folder, &pin, &folder, || {
-        install(
-            Command::new(python(workspace)?)
-                .args(["-m", "pip", "install", "--quiet", "--no-deps"])
-                .args(["--no-compile", "--disable-pip-version-check", "--target"])
-                .arg(&folder)
-                .arg("--requirement")
-                .arg(&requirements),
-        )
+        install_into(workspace, &folder, &requirements)
     })
+}
+
+/// A folder for `PYTHONPATH`, with pytest and the `tests` of pyiceberg's source release.
+pub(crate) fn pyiceberg_suite(workspace: &Workspace) -> Result<PathBuf> {
+    let pins = fs::read_to_string(workspace.root.join(REQUIREMENTS)).context(REQUIREMENTS)?;
+    let line = pins.lines().find(|line| line.starts_with("pyiceberg["));
+    let (_, version) = line
+        .and_then(|line| line.split_once("=="))
+        .context("pyiceberg has no pin")?;
+    let requirements = workspace.root.join(SUITE);
+    let pin = fs::read_to_string(&requirements).context(SUITE)? + version;
+    let folder = workspace.tools().join("pyiceberg-suite");
+    once(&folder, &pin, &folder, || {
+        install_into(workspace, &folder, &requirements)?;
+        let (python, download) = (python(workspace)?, folder.join("download"));
+        install(
+            Command::new(&python)
+                .args(["-m", "pip", "download", "--quiet", "--no-deps"])
+                .args(["--disable-pip-version-check", "--no-binary", "pyiceberg"])
+                .args([&format!("pyiceberg=={version}"), "--dest"])
+                .arg(&download),
+        )?;
+        let release = format!("pyiceberg-{version}");
+        install(
+            Command::new(&python)
+                .args(["-m", "tarfile", "--extract", &format!("{release}.tar.gz")])
+                .current_dir(&download),
+        )?;
+        fs::rename(download.join(release).join("tests"), folder.join("tests"))?;
+        Ok(fs::remove_dir_all(download)?)
+    })
+}
+
+fn install_into(workspace: &Workspace, folder: &Path, requirements: &Path) -> Result<()> {
+    install(
+        Command::new(python(workspace)?)
+            .args(["-m", "pip", "install", "--quiet", "--no-deps"])
+            .args(["--no-compile", "--disable-pip-version-check", "--target"])
+            .arg(folder)
+            .arg("--requirement")
+            .arg(requirements),
+    )
 }
 
 /// SeaweedFS's program.

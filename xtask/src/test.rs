@@ -1,5 +1,6 @@
 //! `cargo xtask test`.
 
+use std::env::{self, consts::EXE_SUFFIX};
 use std::ffi::OsString;
 use std::thread;
 
@@ -69,12 +70,22 @@ pub(crate) fn test(workspace: &Workspace, selection: &Selection) -> Result<()> {
     failures.finish()
 }
 
-/// The tests in which other engines judge storage-iceberg. They share one process, and so one JVM.
+/// The tests in which other engines judge storage-iceberg and the catalog server. They share one
+/// process, and so one JVM.
 pub(crate) fn iceberg_engines(workspace: &Workspace) -> Result<()> {
     Prerequisite::require([Prerequisite::Python, Prerequisite::Java])?;
     let mut environment = Environment::without_clouds(&workspace.tools());
     environment.set("STORAGE_TEST_PYTHON", install::python(workspace)?);
-    environment.set("PYTHONPATH", install::iceberg_engines(workspace)?);
+    let packages = [
+        install::iceberg_engines(workspace)?,
+        install::pyiceberg_suite(workspace)?,
+    ];
+    environment.set("PYTHONPATH", env::join_paths(packages)?);
+    run(Build::usual(workspace)
+        .cargo("build")
+        .args(["--bin", "storage"]))?;
+    let command = workspace.target.join(format!("debug/storage{EXE_SUFFIX}"));
+    environment.set("STORAGE_TEST_COMMAND", command);
     let mut tests = Build::usual(workspace).cargo("test");
     // A test mostly waits for the JVM, so more run at once than a small machine has cores.
     tests.args(["--test", "engines", "--", "--test-threads", "4"]);

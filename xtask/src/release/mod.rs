@@ -39,7 +39,7 @@ pub(crate) enum Step {
     Fuzz,
     /// As `features`, for storage-iceberg and storage-catalog.
     IcebergFeatures,
-    /// Iceberg Java, Spark, DuckDB and pyiceberg judge the commits of storage-iceberg.
+    /// Iceberg Java, Spark, DuckDB and pyiceberg judge our commits and our catalog server.
     IcebergEngines,
     /// The tests of storage-ballista.
     BallistaTests,
@@ -53,6 +53,7 @@ pub(crate) enum Step {
 const WATCHED: &[(&str, &[Step])] = &[
     ("crates/dev/bench", &[Step::Bench]),
     ("crates/dev/fuzz", &[Step::Fuzz]),
+    ("crates/storage-catalog/src", &[Step::IcebergEngines]),
     ("crates/storage-iceberg/src", &[Step::IcebergEngines]),
     (
         "crates/storage-iceberg/tests/engines",

@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import traceback
+import uuid
 from functools import cache
 from importlib.resources import files
 
@@ -58,7 +59,7 @@ def spark():
 @cache
 def duck():
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    for name in ["avro", "iceberg"]:
+    for name in ["avro", "httpfs", "iceberg"]:
         folder = files(f"duckdb_extension_{name}") / f"extensions/v{duckdb.__version__}"
         connection.load_extension(str(folder / f"{name}.duckdb_extension"))
     return connection
@@ -90,6 +91,43 @@ def spark_sql(table, statements, register):
     util = spark()._jvm.org.apache.iceberg.spark.Spark3Util
     loaded = util.loadIcebergTable(spark()._jsparkSession, f"db.{table}")
     return loaded.operations().current().metadataFileLocation()
+
+
+@cache
+def spark_catalog(uri, token):
+    """The name of a REST catalog, to which Spark logs in by OAuth2 client credentials."""
+    name = f"served_{uuid.uuid4().hex}"
+    settings = {
+        "": "org.apache.iceberg.spark.SparkCatalog",
+        ".type": "rest",
+        ".uri": uri,
+        ".credential": f"spark:{token}",
+        ".oauth2-server-uri": f"{uri}/v1/oauth/tokens",
+        ".cache-enabled": "false",
+    }
+    for key, value in settings.items():
+        spark().conf.set(f"spark.sql.catalog.{name}{key}", value)
+    return name
+
+
+def served_spark(uri, token, statements):
+    db = f"{spark_catalog(uri, token)}.db"
+    return [spark().sql(sql.replace("{db}", db)).collect() for sql in statements][-1]
+
+
+def served_java_purge(uri, token, table):
+    iceberg, name = spark()._jvm.org.apache.iceberg, spark_catalog(uri, token)
+    catalog = iceberg.spark.Spark3Util.loadIcebergCatalog(spark()._jsparkSession, name)
+    return catalog.dropTable(iceberg.catalog.TableIdentifier.parse(table), True)
+
+
+def served_duckdb(uri, token, statements):
+    duck().sql(f"ATTACH '' AS served (TYPE iceberg, ENDPOINT '{uri}', TOKEN '{token}')")
+    try:
+        statements = [sql.replace("{db}", "served.db") for sql in statements]
+        return [duck().execute(sql).fetchall() for sql in statements][-1]
+    finally:
+        duck().sql("DETACH served")
 
 
 def java_outcomes(**race):

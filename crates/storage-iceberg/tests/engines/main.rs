@@ -1,4 +1,4 @@
-//! Other engines as the judges of our commits. Run them with
+//! Other engines as the judges of our commits and our catalog server. Run them with
 //! `cargo xtask release-check iceberg-engines`.
 
 mod catalog;
@@ -7,4 +7,5 @@ mod oracle;
 mod partition_types;
 mod python;
 mod readers;
+mod served;
 mod spark_tables;
