@@ -2,7 +2,7 @@
 
 use crate::clients::{Contender, Library};
 use crate::measure::Sample;
-use crate::results::{Outcome, bytes_sent, p99, requests, seconds};
+use crate::results::{Outcome, bytes_moved, bytes_sent, p99, requests, seconds};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Goal {
@@ -16,6 +16,10 @@ pub enum Goal {
     P99(f64),
     /// This many calls take this many requests.
     OneRequestEach(u64),
+    /// At most this many times our own time without the stragglers.
+    OfCalm(f64),
+    /// At most this many times an object's size crosses the link.
+    Traffic(f64, u64),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,6 +60,8 @@ impl Goal {
             Self::Bytes(times, rivals) => format!("bytes ≤ {times}× {}", rivals.name()),
             Self::P99(times) => format!("p99 ≤ {times}× the better default"),
             Self::OneRequestEach(_) => "requests = 1× the calls".to_owned(),
+            Self::OfCalm(times) => format!("time ≤ {times}× the calm time"),
+            Self::Traffic(times, _) => format!("bytes ≤ {times}× the object"),
         }
     }
 
@@ -82,6 +88,11 @@ impl Goal {
             Self::Bytes(times, rivals) => at_most(times, ratio(bytes_sent, rivals)?),
             Self::P99(times) => at_most(times, ratio(p99, Rivals::Defaults)?),
             Self::OneRequestEach(calls) => at_most(1.0, ours.median(requests)? / calls as f64),
+            Self::OfCalm(times) => {
+                let calm = outcome.calm.as_ref()?.median(seconds)?;
+                at_most(times, ours.median(seconds)? / calm)
+            }
+            Self::Traffic(times, size) => at_most(times, ours.median(bytes_moved)? / size as f64),
         })
     }
 }
@@ -107,6 +118,7 @@ mod tests {
         let outcome = Outcome {
             machine: String::new(),
             sweep: Default::default(),
+            calm: None,
             entries: vec![
                 entry(Library::Ours, None, &[9.0, 1.0, 2.0]),
                 entry(Library::ObjectStore, None, &[40.0]),

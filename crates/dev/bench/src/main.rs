@@ -29,7 +29,7 @@ struct Args {
     /// Only these rows, such as `read,cp-up`. A `*` at the end matches any rest
     #[arg(long, alias = "row", value_delimiter = ',')]
     rows: Vec<String>,
-    /// Only these shapes: near, cloud, far, stalls, unshaped, minio, disk
+    /// Only these shapes: near, cloud, far, stalls, held, crawl, narrow, unshaped, minio, disk
     #[arg(long, alias = "shape", value_delimiter = ',')]
     shapes: Vec<String>,
     /// Print the cases that would run, as ROW/SHAPE
@@ -41,6 +41,9 @@ struct Args {
     /// Repeat each contender this often, in place of the case's own count
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     repeats: Option<u64>,
+    /// Give each tuned peer its stored best setting, in place of a sweep
+    #[arg(long)]
+    keep_tuning: bool,
     /// Multiply every size and count, for a quick trial
     #[arg(long, default_value_t = 1.0, requires = "out")]
     scale: f64,
@@ -101,8 +104,8 @@ fn drive(args: Args) -> Result<()> {
         let started = Instant::now();
         println!("\n{}: {}", case.id(), case.title);
         // An older figure must not stand in for a case that now fails.
-        results.cases.remove(&case.id());
-        match run::run(case, &args.tools) {
+        let earlier = results.cases.remove(&case.id());
+        match run::run(case, earlier.filter(|_| args.keep_tuning), &args.tools) {
             Ok(outcome) => {
                 println!(
                     "{}({:.0?})",

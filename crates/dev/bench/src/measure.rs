@@ -39,6 +39,7 @@ pub struct Sample {
     /// As our own server counts them.
     pub requests: Option<u64>,
     pub bytes_sent: Option<u64>,
+    pub bytes_received: Option<u64>,
 }
 
 struct Stopwatch {
@@ -93,6 +94,7 @@ pub fn measure(job: Job) -> Result<Sample> {
     data::checksum("", 1);
     match (job.work, job.contender.library, &job.target) {
         (Work::Upload(_) | Work::Download(_), _, Target::S3 { endpoint }) => copy(&job, endpoint),
+        (Work::ListCommand { .. }, Library::Ours, Target::S3 { endpoint }) => list(&job, endpoint),
         (Work::ReadWhole { size }, Library::StdFs, Target::Disk { root }) => {
             let watch = Stopwatch::start(UsageWho::RUSAGE_SELF)?;
             let bytes = std::fs::read(root.join(LARGE))?;
@@ -130,7 +132,7 @@ async fn call(work: Work, client: Arc<dyn Client>) -> Result<Sample> {
             client.write_stream(LARGE_OUT, pieces.boxed()).await?;
             watch.stop()
         }
-        Work::List { .. } => {
+        Work::List { .. } | Work::ListCommand { .. } => {
             let mut rows = client.list(LISTED).await?;
             let sample = watch.stop()?;
             rows.sort();
@@ -198,15 +200,33 @@ async fn many<F: Future<Output = Result<()>> + Send + 'static>(
     Ok(sample)
 }
 
-/// Times a whole command, from its start to its exit.
+fn our_command(endpoint: &str) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("storage");
+    command
+        .args(clients::s3_properties(endpoint).map(|(key, value)| format!("--set={key}={value}")));
+    Ok(command)
+}
+
+fn list(job: &Job, endpoint: &str) -> Result<Sample> {
+    let mut command = our_command(endpoint)?;
+    let (sample, printed) = time(command.args(["ls", "-r", &format!("s3://{BUCKET}/{LISTED}")]))?;
+    let (printed, bucket) = (String::from_utf8(printed)?, format!("s3://{BUCKET}/"));
+    let keys = printed
+        .lines()
+        .map(|line| Some(line.split_once(&bucket)?.1));
+    let expected = job.work.inputs();
+    ensure!(
+        keys.eq(expected.keys().map(|key| Some(&**key))),
+        "the listing is wrong"
+    );
+    Ok(sample)
+}
+
 fn copy(job: &Job, endpoint: &str) -> Result<Sample> {
     let (mut command, remote) = match job.contender.tuning {
         None => {
-            let mut command = Command::new(std::env::current_exe()?);
-            command.arg("storage");
-            command.args(
-                clients::s3_properties(endpoint).map(|(key, value)| format!("--set={key}={value}")),
-            );
+            let mut command = our_command(endpoint)?;
             command.args(["cp", "-r"]);
             (command, format!("s3://{BUCKET}/{}", Tree::FOLDER))
         }
@@ -235,6 +255,11 @@ fn copy(job: &Job, endpoint: &str) -> Result<Sample> {
         Work::Upload(_) => command.arg(local).arg(remote),
         _ => command.arg(remote).arg(local),
     };
+    Ok(time(&mut command)?.0)
+}
+
+/// Times a whole command, from its start to its exit, and gives what it printed.
+fn time(command: &mut Command) -> Result<(Sample, Vec<u8>)> {
     let watch = Stopwatch::start(UsageWho::RUSAGE_CHILDREN)?;
     let output = command.stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("starting {:?}", command.get_program()))?;
@@ -243,5 +268,5 @@ fn copy(job: &Job, endpoint: &str) -> Result<Sample> {
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    watch.stop()
+    Ok((watch.stop()?, output.stdout))
 }

@@ -43,7 +43,8 @@ impl Case {
             // Runs bound by CPU or disk, and those that meet stalls by chance, vary the most.
             repeats: match shape {
                 "cloud" | "far" => 3,
-                "stalls" => 5,
+                "stalls" | "held" | "crawl" => 5,
+                "narrow" => 1,
                 _ => 7,
             },
             goals: Vec::new(),
@@ -79,6 +80,9 @@ impl Case {
             "cloud" => Store::Server(Shape::CLOUD),
             "far" => Store::Server(Shape::FAR),
             "stalls" => Store::Server(Shape::STALLS),
+            "held" => Store::Server(Shape::HELD),
+            "crawl" => Store::Server(Shape::CRAWL),
+            "narrow" => Store::Server(Shape::NARROW),
             "unshaped" => Store::Server(Shape::UNSHAPED),
             "minio" => Store::Minio,
             "disk" => Store::Disk,
@@ -100,6 +104,7 @@ impl From<Library> for Contender {
 pub fn cases(scale: f64) -> Vec<Case> {
     let scaled = |full: u64| ((full as f64 * scale) as u64).max(1);
     let mut cases = transfers(scaled(192 * MIB));
+    cases.extend(stragglers(scaled(96 * MIB)));
     cases.extend(listings(scaled));
     cases.extend(small_calls(scaled));
     cases.extend(disk(scaled));
@@ -120,7 +125,9 @@ fn transfers(size: u64) -> Vec<Case> {
     ] {
         for shape in ["near", "cloud", "far", "stalls", "minio"] {
             let is_write = row == "write";
-            let sweep: &[_] = match (is_write, matches!(shape, "near" | "minio")) {
+            let is_near = matches!(shape, "near" | "minio");
+            let of_best = if is_near { 1.0 } else { 0.9 };
+            let sweep: &[_] = match (is_write, is_near) {
                 (false, true) => &[(2, 16), (4, 8), (8, 4), (16, 2), (32, 2)],
                 (false, false) => &[(32, 2), (32, 6), (48, 4), (64, 1), (64, 3)],
                 (true, true) => &[(4, 16), (8, 8), (16, 5), (32, 6)],
@@ -131,9 +138,47 @@ fn transfers(size: u64) -> Vec<Case> {
                 .goal(
                     (!is_write && shape == "cloud").then_some(Goal::Speed(15.0, Rivals::Defaults)),
                 )
-                .goal(Goal::Speed(0.9, Rivals::All));
+                .goal(Goal::Speed(of_best, Rivals::All));
             cases.push(case);
         }
+    }
+    cases
+}
+
+fn stragglers(size: u64) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (row, title, work, setting) in [
+        (
+            "read-96",
+            "read 96 MiB whole",
+            Work::ReadWhole { size },
+            (48, 2),
+        ),
+        (
+            "stream-96",
+            "read 96 MiB as a stream",
+            Work::ReadStream { size },
+            (48, 2),
+        ),
+        (
+            "write-96",
+            "write 96 MiB from a stream",
+            Work::Write { size },
+            (48, 5),
+        ),
+    ] {
+        let case = |shape| Case {
+            defaults: Vec::new(),
+            ..Case::new(row, shape, title, work)
+        };
+        cases.extend(["held", "crawl"].map(|shape| {
+            case(shape)
+                .sweeping(&PEERS, MIB, &[setting])
+                .goal(Goal::OfCalm(2.5))
+                .goal(Goal::Traffic(1.15, size))
+        }));
+        // A whole read hangs up on its first reply, of which a little more has then been sent.
+        cases.push(case("narrow").goal(Goal::Traffic(1.01, size)));
     }
     cases
 }
@@ -165,9 +210,23 @@ fn listings(scaled: impl Fn(u64) -> u64) -> Vec<Case> {
         );
         for (count, keys) in [("1,500", 1500), ("5,000", 5000), ("20,000", 20_000)] {
             let small = list(&format!("list-{name}-{keys}"), count, keys);
-            cases.push(small.repeats(1).goal(Goal::Requests(2.0)));
+            let small = match keys {
+                1500 => small.repeats(5).goal(Goal::Speed(1.0, Rivals::Defaults)),
+                _ => small.repeats(1),
+            };
+            cases.push(small.goal(Goal::Requests(2.0)));
         }
     }
+    let command = Work::ListCommand {
+        layout: Layout::Partitions,
+        keys: scaled(100_000),
+    };
+    let title = "`ls -r` of 100,000 keys in 300 skewed partitions";
+    cases.push(
+        Case::new("ls", "cloud", title, command)
+            .goal(Goal::Speed(10.0, Rivals::Defaults))
+            .goal(Goal::Requests(2.0)),
+    );
     let delete = Work::DeletePrefix {
         keys: scaled(100_000),
     };
@@ -208,7 +267,7 @@ fn small_calls(scaled: impl Fn(u64) -> u64) -> Vec<Case> {
         ] {
             let title = format!("{words} {verb}s of 4 KiB, 16 at once");
             let case = Case::new(&format!("small-{verb}"), shape, &title, work)
-                .goal(Goal::Speed(0.95, Rivals::Defaults))
+                .goal(Goal::Speed(1.0, Rivals::Defaults))
                 .goal((shape == "unshaped").then_some(Goal::OneRequestEach(count)));
             cases.push(case);
         }

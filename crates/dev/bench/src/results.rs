@@ -26,6 +26,9 @@ pub struct Outcome {
     pub entries: Vec<Entry>,
     /// Each setting that was tried, and its seconds.
     pub sweep: BTreeMap<String, f64>,
+    /// Ours on the same link without its stragglers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calm: Option<Entry>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,6 +71,11 @@ impl Outcome {
 }
 
 impl Entry {
+    pub fn new(contender: Contender) -> Self {
+        let samples = Vec::new();
+        Self { contender, samples }
+    }
+
     pub fn sorted(&self, figure: impl Fn(&Sample) -> Option<f64>) -> Vec<f64> {
         let mut values: Vec<_> = self.samples.iter().filter_map(figure).collect();
         values.sort_by(f64::total_cmp);
@@ -91,6 +99,11 @@ pub fn p99(sample: &Sample) -> Option<f64> {
 
 pub fn requests(sample: &Sample) -> Option<f64> {
     sample.requests.map(|count| count as f64)
+}
+
+/// In both directions.
+pub fn bytes_moved(sample: &Sample) -> Option<f64> {
+    Some((sample.bytes_sent? + sample.bytes_received?) as f64)
 }
 
 pub fn bytes_sent(sample: &Sample) -> Option<f64> {

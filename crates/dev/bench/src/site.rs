@@ -115,6 +115,7 @@ impl<'a> Site<'a> {
         }
         sample.requests = Some(account.requests);
         sample.bytes_sent = Some(account.bytes_sent);
+        sample.bytes_received = Some(account.bytes_received);
         Ok(sample)
     }
 

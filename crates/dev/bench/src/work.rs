@@ -34,6 +34,11 @@ pub enum Work {
         layout: Layout,
         keys: u64,
     },
+    /// By `storage ls -r`. The peers only make their library's call.
+    ListCommand {
+        layout: Layout,
+        keys: u64,
+    },
     DeletePrefix {
         keys: u64,
     },
@@ -57,6 +62,8 @@ pub enum Work {
 pub enum Layout {
     /// 365 daily partitions, of which the n-th largest has 1/n of the largest's files.
     Skewed,
+    /// 300 numbered partitions, skewed in the same way, of files named by a UUID.
+    Partitions,
     Random,
     Numbered,
 }
@@ -73,7 +80,9 @@ impl Work {
     pub fn inputs(self) -> Objects {
         match self {
             Self::ReadWhole { size } | Self::ReadStream { size } => [(LARGE.into(), size)].into(),
-            Self::List { layout, keys } => layout.objects(keys),
+            Self::List { layout, keys } | Self::ListCommand { layout, keys } => {
+                layout.objects(keys)
+            }
             Self::DeletePrefix { keys } => {
                 let doomed = Layout::Skewed.objects(keys);
                 doomed
@@ -115,13 +124,27 @@ pub fn small_out(n: u64) -> String {
 impl Layout {
     fn objects(self, keys: u64) -> Objects {
         let mut rng = fastrand::Rng::with_seed(2);
-        let mut days: Vec<u64> = (0..365).collect();
-        rng.shuffle(&mut days);
+        let count = if matches!(self, Self::Partitions) {
+            300
+        } else {
+            365
+        };
+        let mut partitions: Vec<u32> = (0..count).collect();
+        rng.shuffle(&mut partitions);
+        let skewed = |share: f64| partitions[f64::from(count + 1).powf(share) as usize - 1];
         let name = |n| match self {
             Self::Skewed => {
-                let day = days[366f64.powf(rng.f64()) as usize - 1];
+                let day = skewed(rng.f64());
                 let (month, day) = (day / 31 + 1, day % 31 + 1);
                 format!("day=2025-{month:02}-{day:02}/{:032x}.parquet", rng.u128(..))
+            }
+            Self::Partitions => {
+                let partition = skewed(rng.f64());
+                let mut uuid = format!("{:032x}", rng.u128(..));
+                [20, 16, 12, 8]
+                    .into_iter()
+                    .for_each(|at| uuid.insert(at, '-'));
+                format!("part={partition:03}/{uuid}.parquet")
             }
             Self::Random => format!("{:032x}.parquet", rng.u128(..)),
             Self::Numbered => format!("part-{n:08}.parquet"),

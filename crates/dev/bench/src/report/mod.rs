@@ -15,8 +15,7 @@ use crate::results::{Outcome, Results, bytes_sent, p99, requests, seconds};
 /// All of the page that comes before this line is written by hand.
 const MARKER: &str = "<!-- `cargo xtask bench` writes all that follows. -->";
 const GOALS_HEAD: &str = "| work | goal | measured, by shape |\n|---|---|---|\n";
-const FIGURES_HEAD: &str =
-    "case,contender,median_s,least_s,most_s,runs,p99_s,requests,fetched_mib,cpu_s,peak_mib\n";
+const FIGURES_HEAD: &str = "case,contender,median_s,least_s,most_s,runs,p99_s,requests,fetched_mib,sent_mib,cpu_s,peak_mib\n";
 
 pub fn write(folder: &Path, cases: &[Case], results: &Results) -> Result<()> {
     let path = folder.join("performance.md");
@@ -98,14 +97,16 @@ fn goal_rows<'a>(cases: impl IntoIterator<Item = (&'a Case, Option<&'a Outcome>)
 }
 
 fn figure_rows(case: &Case, outcome: &Outcome) -> String {
-    let rows = outcome.entries.iter().map(|entry| {
+    let entries = outcome.entries.iter().map(|entry| (entry, ""));
+    let calm = outcome.calm.iter().map(|entry| (entry, ", calm"));
+    let rows = entries.chain(calm).map(|(entry, note)| {
         let cell =
             |value: Option<f64>, show: fn(f64) -> String| value.map(show).unwrap_or_default();
         let mebibytes = |bytes| format!("{:.0}", bytes / MIB as f64);
         let times = entry.sorted(seconds);
         let cells = [
             case.id(),
-            format!("\"{}\"", entry.contender),
+            format!("\"{}{note}\"", entry.contender),
             cell(entry.median(seconds), rounded),
             cell(times.first().copied(), rounded),
             cell(times.last().copied(), rounded),
@@ -113,6 +114,10 @@ fn figure_rows(case: &Case, outcome: &Outcome) -> String {
             cell(entry.median(p99), rounded),
             cell(entry.median(requests), |count| format!("{count:.0}")),
             cell(entry.median(bytes_sent), mebibytes),
+            cell(
+                entry.median(|sample| Some(sample.bytes_received? as f64)),
+                mebibytes,
+            ),
             cell(entry.median(|sample| Some(sample.cpu_seconds)), rounded),
             cell(
                 entry.median(|sample| Some(sample.peak_bytes as f64)),

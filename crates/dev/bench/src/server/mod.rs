@@ -41,6 +41,7 @@ pub struct Setup {
 pub struct Account {
     pub requests: u64,
     pub bytes_sent: u64,
+    pub bytes_received: u64,
     /// The size and CRC-32 of each object, if the work changes any.
     pub objects: BTreeMap<String, (u64, u32)>,
 }
@@ -50,6 +51,7 @@ struct Server {
     link: Link,
     requests: AtomicU64,
     bytes_sent: AtomicU64,
+    bytes_received: AtomicU64,
 }
 
 /// Prints its address, serves until standard input closes, and prints an [`Account`].
@@ -82,6 +84,7 @@ fn run(bucket: Bucket, link: Link, has_outputs: bool) -> Result<()> {
         link,
         requests: AtomicU64::new(0),
         bytes_sent: AtomicU64::new(0),
+        bytes_received: AtomicU64::new(0),
     });
     let half_the_cores = std::thread::available_parallelism()?.get().div_ceil(2);
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -100,6 +103,7 @@ fn run(bucket: Bucket, link: Link, has_outputs: bool) -> Result<()> {
     let account = Account {
         requests: server.requests.load(Relaxed),
         bytes_sent: server.bytes_sent.load(Relaxed),
+        bytes_received: server.bytes_received.load(Relaxed),
         objects: objects.unwrap_or_default(),
     };
     println!("{}", serde_json::to_string(&account)?);
@@ -129,6 +133,8 @@ async fn respond(server: Arc<Server>, request: Request<Incoming>) -> Result<Resp
     if call.key != WARM_UP {
         server.requests.fetch_add(1, Relaxed);
     }
+    let is_transfer = matches!(call.head.method, Method::GET | Method::PUT) && !call.is_listing();
+    let straggling = is_transfer.then(|| server.link.next_transfer()).flatten();
     let mut due = Instant::now();
     let (mut digest, mut document) = (Digest::default(), Vec::new());
     while let Some(frame) = body.frame().await {
@@ -137,17 +143,18 @@ async fn respond(server: Arc<Server>, request: Request<Incoming>) -> Result<Resp
             Method::PUT => digest.update(&data),
             _ => document.extend_from_slice(&data),
         }
-        server.link.carry(&mut due, data.len()).await;
+        server.bytes_received.fetch_add(data.len() as u64, Relaxed);
+        server.link.carry(&mut due, data.len(), straggling).await;
     }
     call.document = String::from_utf8(document)?;
-    server.link.answer(call.is_listing()).await;
+    server.link.answer(call.is_listing(), straggling).await;
 
     let (head, pieces) = server.bucket.answer(&call, digest)?.into_parts();
     let paced = stream::unfold(
         (server, pieces, Instant::now()),
-        |(server, mut pieces, mut due)| async move {
+        move |(server, mut pieces, mut due)| async move {
             let piece = pieces.next()?;
-            server.link.carry(&mut due, piece.len()).await;
+            server.link.carry(&mut due, piece.len(), straggling).await;
             server.bytes_sent.fetch_add(piece.len() as u64, Relaxed);
             Some((Ok(Frame::data(piece)), (server, pieces, due)))
         },
