@@ -185,6 +185,10 @@ impl Upload for WatchedUpload {
         self.upload.is_sequential()
     }
 
+    fn can_restart_part(&self) -> bool {
+        self.upload.can_restart_part()
+    }
+
     async fn write_part(&self, part: &Part) -> Result<PartReceipt> {
         let result = self.upload.write_part(part).await;
         self.watch.count(part.data.len(), result)

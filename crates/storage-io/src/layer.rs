@@ -141,6 +141,10 @@ impl Upload for LayeredUpload {
         self.next.is_sequential()
     }
 
+    fn can_restart_part(&self) -> bool {
+        self.next.can_restart_part()
+    }
+
     async fn write_part(&self, part: &Part) -> Result<PartReceipt> {
         self.layer.write_part(&self.next, &self.at, part).await
     }

@@ -16,7 +16,7 @@ pub struct Counters {
     pub requests: u64,
     /// Attempts that repeated a failed one.
     pub retries: u64,
-    /// Reads sent a second time because the first was slow to start.
+    /// Reads and parts that were sent again for being slow.
     pub hedges: u64,
     /// Bytes of objects received.
     pub bytes_read: u64,

@@ -6,4 +6,6 @@ mod packaging;
 #[cfg(feature = "servers")]
 mod servers;
 mod spellings;
+#[cfg(feature = "servers")]
+mod stragglers;
 mod urls;

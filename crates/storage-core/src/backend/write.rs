@@ -128,7 +128,16 @@ pub trait Upload: Debug + Send + Sync + 'static {
         false
     }
 
+    /// Whether a sequential upload goes on unharmed if a `write_part` is dropped halfway, and
+    /// called again. The handle then does that to a part that is unusually slow.
+    fn can_restart_part(&self) -> bool {
+        false
+    }
+
     /// Stores one part. Never publishes the object, not even for the last part.
+    ///
+    /// On a [`Remote`](crate::Capability::Remote) store whose uploads are not sequential, the
+    /// handle may send a slow part a second time while the first call is still running.
     async fn write_part(&self, part: &Part) -> Result<PartReceipt>;
 
     /// Publishes the object under the condition that the upload started with. `receipts` has

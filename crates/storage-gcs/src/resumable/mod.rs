@@ -106,6 +106,11 @@ impl Upload for ResumableUpload {
         true
     }
 
+    /// An emulator may append a chunk that it already has.
+    fn can_restart_part(&self) -> bool {
+        self.bucket.is_googles()
+    }
+
     async fn write_part(&self, part: &Part) -> Result<PartReceipt> {
         let length = part.data.len();
         let sent = match part.is_last {

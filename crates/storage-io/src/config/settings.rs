@@ -15,6 +15,7 @@ pub(crate) struct Settings {
     pub(crate) stall_timeout: Duration,
     pub(crate) part_size: Option<u64>,
     pub(crate) hedge_reads: bool,
+    pub(crate) hedge_writes: bool,
     pub(crate) verify_checksums: bool,
 }
 
@@ -34,6 +35,7 @@ impl Settings {
         if part_size.is_some_and(|size| !(MIN_PART_SIZE..=MAX_PART_SIZE).contains(&size)) {
             return Err(must_be(&part_key, "between 5MiB and 5GiB"));
         }
+        let hedge_reads = properties.flag(&keys::HEDGE_READS)?.unwrap_or(true);
         Ok(Self {
             max_attempts: attempts.transpose()?,
             total_timeout: duration(&keys::RETRY_TOTAL_TIMEOUT, Duration::from_secs(120))?,
@@ -41,7 +43,8 @@ impl Settings {
             max_wait: duration(&keys::RETRY_MAX_WAIT, Duration::from_secs(10))?,
             stall_timeout: positive(&keys::STALL_TIMEOUT, stall_timeout)?,
             part_size,
-            hedge_reads: properties.flag(&keys::HEDGE_READS)?.unwrap_or(true),
+            hedge_reads,
+            hedge_writes: properties.flag(&keys::HEDGE_WRITES)?.unwrap_or(hedge_reads),
             verify_checksums: properties.flag(&keys::VERIFY_CHECKSUMS)?.unwrap_or(true),
         })
     }

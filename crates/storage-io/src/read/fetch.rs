@@ -1,6 +1,7 @@
-//! Reading one range of one version, through cuts and careless servers.
+//! Reading one range of one version, through cuts, slow connections and careless servers.
 
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,13 +11,14 @@ use storage_core::{Body, ByteRange, Error, ErrorClass, ErrorKind, ReadReply, Res
 use tokio::time::{Instant, timeout_at};
 
 use super::source::{Source, replaced};
-use crate::request::{Attempts, Connection, Lane, Replay, Target, is_declined};
+use crate::request::{Attempts, Connection, Lane, Replay, Target, Watch, is_declined, unless_late};
 
 /// After so many internal errors, a read asks whether the object is empty: some stores fail on any
 /// range of such a one.
 const ERRORS_BEFORE_STAT: u32 = 3;
 
-/// The bytes of one range, in order. A cut is resumed where it happened.
+/// The bytes of one range, in order. A cut is resumed where it happened, and so is a piece that
+/// falls far behind the others.
 pub(crate) struct Fetch {
     source: Arc<Source>,
     lane: Lane,
@@ -26,6 +28,7 @@ pub(crate) struct Fetch {
     pub(crate) remaining: Range<u64>,
     open: Option<Open>,
     keeps_connection: bool,
+    watch: Option<Watch>,
 }
 
 struct Open {
@@ -51,9 +54,19 @@ impl Fetch {
             remaining: 0..0,
             open: None,
             keeps_connection: true,
+            watch: None,
         };
         fetch.open(range).await?;
         Ok(fetch)
+    }
+
+    /// For a first request that has turned out to be one piece of many.
+    pub(crate) fn watch_since(&mut self, started: Instant) {
+        let len = self.remaining.end - self.remaining.start;
+        self.watch = self
+            .watch
+            .take()
+            .or_else(|| self.source.watch(len, started));
     }
 
     /// Takes all of `wanted` from the open reply, if the store sent that much.
@@ -109,15 +122,24 @@ impl Fetch {
                 continue;
             };
             let target = &self.source.target;
-            match target
-                .with_stall_timeout(0, open.next(&self.remaining))
-                .await
-            {
+            let next = {
+                let next = pin!(target.with_stall_timeout(0, open.next(&self.remaining)));
+                unless_late(&mut self.watch, next).await
+            };
+            let Some(next) = next else {
+                target.count(None, |row| row.hedges += 1);
+                self.open = None;
+                continue;
+            };
+            match next {
                 Ok(bytes) => {
                     if !bytes.is_empty() {
                         self.attempts.progressed();
                         self.remaining.start += bytes.len() as u64;
                         target.count(None, |row| row.bytes_read += bytes.len() as u64);
+                    }
+                    if let Some(watch) = self.watch.take_if(|_| self.remaining.is_empty()) {
+                        watch.finish();
                     }
                     if open.unread.is_empty() {
                         open.finish(target).await?;
@@ -129,7 +151,7 @@ impl Fetch {
                 }
                 Err(error) if self.source.lacks_version() => return Err(error.not_applied()),
                 Err(error) => {
-                    self.open = None;
+                    (self.open, self.watch) = (None, None);
                     self.attempts.failed(target, error).await?;
                 }
             }
@@ -152,7 +174,18 @@ impl Fetch {
                 request.if_version.take_if(|_| is_useless);
                 (was_seen, pin) = (source.seen().is_some(), request.if_version.clone());
                 let read = || target.backend().read(&target.location, &request);
-                accept(source, range, target.hedged(read).await?)
+                if let (Lane::Bulk, None, ByteRange::Between { start, end }) =
+                    (self.lane, &self.watch, range)
+                {
+                    self.watch = source.watch(end - start, Instant::now());
+                }
+                loop {
+                    let reply = pin!(target.hedged(self.lane, read));
+                    match unless_late(&mut self.watch, reply).await {
+                        Some(reply) => break accept(source, range, reply?),
+                        None => target.count(None, |row| row.hedges += 1),
+                    }
+                }
             };
             match self.attempts.make(target, self.lane, attempt).await {
                 Ok(((wanted, mut open), connection)) => {
@@ -171,6 +204,7 @@ impl Fetch {
                     target.store.refuses_own_versions.store(true, Relaxed);
                 }
                 Err(error) => {
+                    self.watch = None;
                     let is_internal = error.status() == Some(500) && !was_seen;
                     internal_errors += u32::from(is_internal);
                     self.attempts.failed(target, error).await?;

@@ -107,6 +107,7 @@ pub(super) async fn begin(source: &Arc<Source>, range: ByteRange, plan: Plan) ->
         let why = "the store gave no version, so this read cannot be split";
         Err(Error::new(ErrorKind::Unsupported, why))
     } else if fetch.remaining.start == wanted.start {
+        fetch.watch_since(asked_at);
         let pace = Pace::after(&mut fetch, asked_at.elapsed(), store, len).await;
         Ok(ReadStart::Split(Some(fetch), wanted, pace))
     } else {

@@ -3,11 +3,14 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use storage_core::{ByteRange, Checksum, Error, ErrorKind, Mark, Metadata, ReadRequest, Result};
+use storage_core::{
+    ByteRange, Capability, Checksum, Error, ErrorKind, Mark, Metadata, ReadRequest, Result,
+};
+use tokio::time::Instant;
 
 use super::ReadOptions;
 use super::verify::{Crc, Verifier};
-use crate::request::Target;
+use crate::request::{Stragglers, Target, Watch};
 
 /// One version of an object. The first reply decides which, and every other must agree.
 pub(crate) struct Source {
@@ -15,6 +18,7 @@ pub(crate) struct Source {
     options: ReadOptions,
     seen: OnceLock<Metadata>,
     verifier: OnceLock<Mutex<Verifier>>,
+    stragglers: OnceLock<Arc<Stragglers>>,
 }
 
 impl Source {
@@ -24,6 +28,7 @@ impl Source {
             options,
             seen: OnceLock::new(),
             verifier: OnceLock::new(),
+            stragglers: OnceLock::new(),
         })
     }
 
@@ -43,6 +48,15 @@ impl Source {
             // Boxed, to keep the future of every read small.
             None => self.check_metadata(Box::pin(self.target.stat()).await?.0),
         }
+    }
+
+    /// Times a piece against the others of this read, if a slow one may be asked for again.
+    pub(super) fn watch(&self, len: u64, started: Instant) -> Option<Watch> {
+        let target = &self.target;
+        (target.store.settings.hedge_reads && target.has(Capability::Remote)).then(|| {
+            let stragglers = self.stragglers.get_or_init(|| Stragglers::new(target));
+            stragglers.watch(len, started)
+        })
     }
 
     pub(super) fn request(&self, range: ByteRange) -> ReadRequest {

@@ -9,14 +9,16 @@ use parking_lot::Mutex;
 use storage_core::{Capability, Result};
 use tokio::time::{Instant, timeout};
 
-use super::Target;
+use super::{Lane, Target};
 
 const SAMPLES: usize = 128;
-/// The delay is worked out anew after this many reads, and there is none before.
+/// The delay is worked out anew after this many reads.
 const SAMPLES_PER_UPDATE: u64 = 16;
+/// Until then it is long enough to open a connection to the other side of the world.
+const FIRST_DELAY: Duration = Duration::from_secs(1);
 /// Below this, a slow start is more likely our own scheduling than the store's.
 const MIN_DELAY: Duration = Duration::from_millis(20);
-/// Each read earns this many hedges, which bounds the extra requests at 4%.
+/// Each read earns this many hedges, which bounds the extra requests at 4%. The first is on credit.
 const EARNED_PER_READ: f64 = 0.04;
 const MOST_SAVED: f64 = 16.0;
 
@@ -33,6 +35,14 @@ struct State {
 }
 
 impl Hedger {
+    /// The pieces of a transfer need no first guess, as they are judged by each other.
+    fn delay(&self, lane: Lane) -> Option<Duration> {
+        let state = self.0.lock();
+        let doubled = state.recent.iter().map(|latency| *latency * 2);
+        let guess = || (lane != Lane::Bulk).then(|| doubled.fold(FIRST_DELAY, Duration::max));
+        state.delay.or_else(guess)
+    }
+
     fn record(&self, latency: Duration) {
         let mut state = self.0.lock();
         if state.recent.len() == SAMPLES {
@@ -52,7 +62,7 @@ impl Hedger {
 
     fn spend(&self) -> bool {
         let mut state = self.0.lock();
-        let is_allowed = state.tokens >= 1.0;
+        let is_allowed = state.tokens >= 1.0 || state.delay.is_none() && state.tokens >= 0.0;
         if is_allowed {
             state.tokens -= 1.0;
         }
@@ -62,7 +72,7 @@ impl Hedger {
 
 impl Target {
     /// Makes one attempt at a read, and a second beside it if the first is unusually slow.
-    pub(crate) async fn hedged<T, F>(&self, read: impl Fn() -> F) -> Result<T>
+    pub(crate) async fn hedged<T, F>(&self, lane: Lane, read: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -71,7 +81,7 @@ impl Target {
             return self.send(0, read()).await;
         }
         let started = Instant::now();
-        let delay = store.hedger.0.lock().delay;
+        let delay = store.hedger.delay(lane);
         let mut first = pin!(self.send(0, read()));
         let prompt = match delay {
             Some(delay) => timeout(delay, &mut first).await.ok(),

@@ -6,6 +6,7 @@ mod hedge;
 mod resources;
 mod retry;
 mod store;
+mod stragglers;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use storage_core::{
     Backend, Capability, Effect, Error, ErrorKind, Location, Mark, Metadata, Operation, Result,
 };
 pub(crate) use store::{CanonicalStore, Store, StoreId};
+pub(crate) use stragglers::{Stragglers, Watch, unless_late};
 use tokio::task::JoinError;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;

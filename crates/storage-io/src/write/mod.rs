@@ -2,6 +2,7 @@
 
 pub(crate) mod attributes;
 mod options;
+mod part_sender;
 mod parts;
 mod settle;
 mod transfer;

@@ -1,7 +1,9 @@
 //! A write in parts, from its start to its completion or abort.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use storage_core::{Effect, Error, ErrorKind, Part, PartReceipt, Payload, Result, Upload};
@@ -11,22 +13,28 @@ use tracing::Instrument;
 
 use super::Written;
 use super::options::{MarkedRequest, WriteOptions};
+use super::part_sender::PartSender;
 use super::settle::publish;
 use crate::request::{Attempts, Lane, Replay, Target, joined, spawn};
 
 const ABORT_TRIES: u32 = 4;
+/// A part that a store is still working on can outlive an abort. So an upload that raced one is
+/// aborted again after this long.
+const SECOND_ABORT: Duration = Duration::from_secs(10);
 
 /// Aborts the upload when dropped, unless it has ended.
 pub(super) struct OpenUpload {
     target: Target,
     marked: Arc<MarkedRequest>,
     upload: Arc<dyn Upload>,
+    sender: Arc<PartSender>,
     /// Each gives its part's index, size and receipt.
     running: FuturesUnordered<AbortOnDropHandle<Result<(usize, u64, PartReceipt)>>>,
     running_bytes: u64,
     receipts: Vec<PartReceipt>,
     size: u64,
     has_ended: bool,
+    is_published: bool,
 }
 
 impl OpenUpload {
@@ -43,8 +51,10 @@ impl OpenUpload {
             let upload = target
                 .request(Replay::Harmless, Lane::Single, 0, attempt)
                 .await?;
+            let upload = Arc::from(upload);
             Ok(Self {
-                upload: upload.into(),
+                sender: Arc::new(PartSender::new(&target, &upload)),
+                upload,
                 target,
                 marked,
                 running: FuturesUnordered::new(),
@@ -52,6 +62,7 @@ impl OpenUpload {
                 receipts: Vec::new(),
                 size: 0,
                 has_ended: false,
+                is_published: false,
             })
         };
         joined(tokio::spawn(start.in_current_span()).await).map_err(Error::not_applied)
@@ -91,14 +102,10 @@ impl OpenUpload {
         };
         let is_over_budget = is_buffered && memory.is_none();
         let part = Part::new(self.parts(), self.size, data, is_last);
-        let (target, upload) = (self.target.clone(), self.upload.clone());
+        let sender = self.sender.clone();
         self.running.push(spawn(async move {
             let _memory = memory;
-            let attempt = || upload.write_part(&part);
-            let receipt = target
-                .request(Replay::Harmless, Lane::Bulk, len, attempt)
-                .await?;
-            Ok((part.index as usize, len, receipt))
+            Ok((part.index as usize, len, sender.send(&part).await?))
         }));
         self.receipts.push(PartReceipt::default());
         self.running_bytes += len;
@@ -110,13 +117,30 @@ impl OpenUpload {
     }
 
     pub(super) async fn complete(&mut self) -> Result<Written> {
+        self.sender.allow_races(true);
         while !self.running.is_empty() {
             self.wait_for_one().await?;
         }
-        let attempt = || self.upload.complete(&self.receipts);
-        let written = publish(&self.target, &self.marked, self.size, 0, attempt).await?;
-        self.has_ended = true;
-        Ok(written)
+        self.sender.allow_races(false);
+        let mut raced = self.sender.raced();
+        let mut late_copies = 0..raced.len();
+        raced.sort_unstable_by_key(|part| part.index);
+        raced.dedup_by_key(|part| part.index);
+        loop {
+            let attempt = || self.upload.complete(&self.receipts);
+            match publish(&self.target, &self.marked, self.size, 0, attempt).await {
+                // A late copy replaces the winner, and under some encryption has another ETag.
+                Err(error) if may_refuse_a_receipt(&error) && late_copies.next().is_some() => {}
+                result => {
+                    (self.has_ended, self.is_published) = (result.is_ok(), result.is_ok());
+                    return result;
+                }
+            }
+            let resent = try_join_all(raced.iter().map(|part| self.sender.send(part)));
+            for (part, receipt) in raced.iter().zip(resent.await?) {
+                self.receipts[part.index as usize] = receipt;
+            }
+        }
     }
 
     /// Aborts after `error`, and gives the error that the caller should see.
@@ -179,12 +203,26 @@ impl OpenUpload {
 impl Drop for OpenUpload {
     fn drop(&mut self) {
         self.running.clear();
-        if !self.has_ended
-            && let Ok(runtime) = Handle::try_current()
-        {
-            runtime.spawn(abort_briefly(self.target.clone(), self.upload.clone()));
+        let Ok(runtime) = Handle::try_current() else {
+            return;
+        };
+        let abort = || abort_briefly(self.target.clone(), self.upload.clone());
+        if !self.has_ended {
+            runtime.spawn(abort());
+        }
+        if !self.is_published && !self.sender.raced().is_empty() {
+            let again = abort();
+            runtime.spawn(async {
+                tokio::time::sleep(SECOND_ABORT).await;
+                again.await;
+            });
         }
     }
+}
+
+fn may_refuse_a_receipt(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound)
+        && error.effect() == Effect::NotApplied
 }
 
 /// A few attempts only: the caller is waiting for the error that led here, or is gone.

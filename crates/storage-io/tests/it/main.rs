@@ -15,5 +15,6 @@ mod retries;
 mod routing;
 mod serialize;
 mod settling;
+mod stragglers;
 mod support;
 mod writing;

@@ -23,8 +23,10 @@ declare_keys! {
     MAX_BYTES_IN_FLIGHT = Key::size("io.max-bytes-in-flight");
     /// The size of an upload's parts. A backend may declare it again, with further spellings.
     PART_SIZE = Key::size("io.part-size");
-    /// Whether a read that is slow to start is sent a second time.
+    /// Whether a read, or a piece of one, that is unusually slow is sent again.
     HEDGE_READS = Key::flag("io.hedge-reads");
+    /// Whether a part of an upload that is unusually slow is sent again.
+    HEDGE_WRITES = Key::flag("io.hedge-writes");
     /// Whether a whole read is checked against the checksum that the store holds.
     VERIFY_CHECKSUMS = Key::flag("io.verify-checksums");
     /// The only schemes that the handle serves, separated by commas.
