@@ -8,7 +8,7 @@ use storage_core::{
     Attributes, ByteRange, Condition, Error, ErrorKind, Location, Payload, ReadRequest, Result,
     Version,
 };
-use storage_http::header;
+use storage_http::{SpareConnections, header};
 
 use crate::{AttributeHeaders, wire};
 
@@ -27,6 +27,7 @@ pub struct Request {
     pub(crate) accepted: Vec<u16>,
     pub(crate) is_unsigned: bool,
     pub(crate) accepts_gzip: bool,
+    spare_connections: usize,
     fault: Option<Error>,
 }
 
@@ -46,6 +47,7 @@ impl Request {
             accepted: Vec::new(),
             is_unsigned: false,
             accepts_gzip: false,
+            spare_connections: 0,
             fault: None,
         }
     }
@@ -167,6 +169,12 @@ impl Request {
         self
     }
 
+    /// Has this many more connections opened meanwhile, for the requests that will follow.
+    pub fn spare_connections(mut self, count: usize) -> Self {
+        self.spare_connections = count;
+        self
+    }
+
     fn set(mut self, name: &str, value: &str, is_secret: bool) -> Self {
         let inserted = header(name, value).and_then(|(name, mut value)| {
             value.set_sensitive(is_secret);
@@ -198,6 +206,10 @@ impl Request {
         head.headers = self.headers.clone();
         if !self.body.is_empty() || matches!(self.method, Method::PUT | Method::POST) {
             head.headers.insert(CONTENT_LENGTH, self.body.len().into());
+        }
+        if self.spare_connections > 0 {
+            head.extensions
+                .insert(SpareConnections(self.spare_connections));
         }
         Ok(head)
     }

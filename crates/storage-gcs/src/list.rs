@@ -25,7 +25,9 @@ pub(crate) async fn page(
         .query("prettyPrint", "false");
     // The limit is Google's default. fake-gcs-server has none, and repeats folders on every page.
     let mut request = match list.recursive {
-        true => request.query("maxResults", "1000"),
+        true => request
+            .query("maxResults", "1000")
+            .spare_connections(list.spare_connections),
         false => request.query("delimiter", "/"),
     };
     if let Some(key) = &list.start_after {

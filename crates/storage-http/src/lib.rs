@@ -22,5 +22,5 @@ mod urls;
 pub use credentials::{CredentialFormat, StoreCredentials, failure_to_authorize};
 pub use headers::{header, header_text, kind_of_status, may_be_range, retry_after};
 pub use token_cache::Expiring;
-pub use transport::{Download, Transport, TransportSettings, read_ahead};
+pub use transport::{Download, SpareConnections, Transport, TransportSettings, read_ahead};
 pub use urls::{is_local, refuse_login};

@@ -57,7 +57,7 @@ pub(crate) async fn page(bucket: &Bucket, at: &Location, list: &ListRequest) -> 
 
 fn position(request: Request, list: &ListRequest, after: Option<&str>) -> Request {
     let request = match list.recursive {
-        true => request,
+        true => request.spare_connections(list.spare_connections),
         false => request.query("delimiter", "/"),
     };
     let token = list.token.as_deref().unwrap_or_default();

@@ -23,7 +23,8 @@ pub(super) async fn page(
         .on_container(Method::GET, prefix, "list")
         // Without a hierarchical namespace, only metadata tells a directory from an empty blob.
         .query("include", "metadata")
-        .query("maxresults", PAGE_SIZE);
+        .query("maxresults", PAGE_SIZE)
+        .spare_connections(options.spare_connections);
     let start = options.start_after.as_deref().filter(|_| options.recursive);
     let optional = [
         ("prefix", Some(prefix.key())),

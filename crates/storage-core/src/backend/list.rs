@@ -16,6 +16,9 @@ pub struct ListRequest {
     pub start_after: Option<String>,
     /// The previous page's [`ListPage::next`].
     pub token: Option<String>,
+    /// How many more requests the handle may soon have in flight. A backend may open connections
+    /// for them meanwhile.
+    pub spare_connections: usize,
     /// Whether the listing feeds a delete. A backend with links or real directories then follows
     /// no link, and lists both as [`ListEntry::Marker`].
     pub for_delete: bool,

@@ -43,6 +43,10 @@ pub struct TransportSettings {
     pub ca_file: Option<(&'static str, PathBuf)>,
 }
 
+/// An extension of a request: this many more connections to its server will soon be wanted.
+#[derive(Debug, Clone, Copy)]
+pub struct SpareConnections(pub usize);
+
 // The proxy's URL can hold a password.
 impl fmt::Debug for TransportSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -152,6 +156,9 @@ impl Transport {
     ) -> Result<Response<Download>> {
         // A store that refuses a write may hang up without saying so, even if the body is empty.
         let is_write = !body.is_empty() || matches!(head.method, Method::PUT | Method::POST);
+        if let Some(SpareConnections(count)) = head.extensions.get() {
+            self.pool.open_spares(origin, *count);
+        }
         let mut request = Request::from_parts(head, Upload::new(body, progress.clone()));
         loop {
             let mut lease = self.pool.lease(origin).await?;

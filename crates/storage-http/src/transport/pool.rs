@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,7 @@ pub(super) struct Pool {
     pub(super) uplink: Uplink,
     /// By origin, each with the time when it was last used.
     idle: Mutex<HashMap<Uri, Vec<(Connection, Instant)>>>,
+    opening_spares: AtomicUsize,
     has_sweeper: OnceLock<()>,
     local: OnceLock<Arc<Pool>>,
 }
@@ -75,6 +77,7 @@ impl Pool {
             connect_timeout,
             uplink: Uplink::default(),
             idle: Mutex::default(),
+            opening_spares: AtomicUsize::new(0),
             has_sweeper: OnceLock::new(),
             local: OnceLock::new(),
         }
@@ -112,6 +115,28 @@ impl Pool {
                 Err(error.not_applied())
             }
         }
+    }
+
+    /// Sees to it that `count` connections will be idle, besides one for the request in hand. Call
+    /// it with the background runtime entered.
+    pub(super) fn open_spares(self: &Arc<Self>, origin: &Uri, count: usize) {
+        let idle = self.idle.lock().get(origin).map_or(0, Vec::len);
+        for _ in idle.saturating_sub(1) + self.opening_spares.load(Relaxed)..count {
+            self.opening_spares.fetch_add(1, Relaxed);
+            let (pool, origin) = (self.clone(), origin.clone());
+            tokio::spawn(async move {
+                // A failure is left for a request to meet.
+                if let Ok(connection) = pool.connect(&origin).await {
+                    pool.put_idle(origin, connection);
+                }
+                pool.opening_spares.fetch_sub(1, Relaxed);
+            });
+        }
+    }
+
+    fn put_idle(&self, origin: Uri, connection: Connection) {
+        let entry = (connection, Instant::now());
+        self.idle.lock().entry(origin).or_default().push(entry);
     }
 
     fn take_idle(&self, origin: &Uri) -> Option<(Connection, Instant)> {
@@ -152,8 +177,7 @@ impl Lease {
     /// Gives back a connection whose reply has been read to its end.
     pub(super) fn release(self) {
         if let Some(pool) = self.pool.upgrade() {
-            let entry = (self.connection, Instant::now());
-            pool.idle.lock().entry(self.origin).or_default().push(entry);
+            pool.put_idle(self.origin, self.connection);
         }
     }
 }

@@ -1,30 +1,35 @@
 //! Fetching the pages of a listing, several at a time once it proves long.
 //!
-//! The keys are divided into segments, each with one request in flight. A segment is cut only
-//! after a page that has more behind it. Each page of keys kept pays for two requests, and a cut
-//! is made only if it is paid for, so a listing never takes more than twice its serial requests.
+//! The keys are divided into segments, each with one request in flight. Each page of keys kept
+//! pays for two requests, and a segment is cut only if that is paid for, so a listing never takes
+//! more than twice its serial requests.
 //! If the store then turns out not to list in key order, the listing starts again as one segment,
 //! and leaves out the rows that it has given.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use futures::FutureExt;
 use storage_core::{Capability, Error, ErrorKind, ListEntry, ListPage, ListRequest, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::segment::{Segment, row_digest};
-use super::split_points::{self, FIRST_REACH};
+use super::split_points;
 use crate::request::{Lane, Replay, Target, joined, spawn};
 
 /// A store that has listed so many keys in order is taken to keep it, and the 32 MiB that would
 /// let the listing start again are freed.
 const MAX_REMEMBERED: usize = 4 << 20;
+/// How many pages ahead a segment looks: twice as many as have come so far, within these bounds.
+const MIN_REACH: usize = 32;
+const MAX_REACH: usize = 128;
 
 pub(crate) struct Lister {
     target: Target,
     request: Arc<ListRequest>,
-    running: FuturesUnordered<AbortOnDropHandle<Result<(Segment, ListPage)>>>,
+    /// In key order, each with the request for its next page.
+    running: Vec<(Segment, AbortOnDropHandle<Result<ListPage>>)>,
     may_split: bool,
     is_ordered: bool,
     is_split: bool,
@@ -52,7 +57,7 @@ impl Lister {
         let mut lister = Self {
             target,
             request: Arc::new(request),
-            running: FuturesUnordered::new(),
+            running: Vec::new(),
             may_split,
             is_ordered,
             is_split: false,
@@ -79,10 +84,19 @@ impl Lister {
 
     /// Some of the rows, each of which comes once. There may be none though more follow.
     pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<ListEntry>>> {
-        let Some((mut segment, mut page)) = self.running.next().await.map(joined).transpose()?
-        else {
+        if self.running.is_empty() {
             return Ok(None);
-        };
+        }
+        let first_ready = poll_fn(|cx| {
+            for (at, (_, page)) in self.running.iter_mut().enumerate() {
+                if let Poll::Ready(page) = page.poll_unpin(cx) {
+                    return Poll::Ready((at, page));
+                }
+            }
+            Poll::Pending
+        });
+        let (at, page) = first_ready.await;
+        let (mut segment, mut page) = (self.running.remove(at).0, joined(page)?);
         let listed = page.entries.len();
         segment.advance(&mut page)?;
         self.check(&segment, &page)?;
@@ -90,6 +104,15 @@ impl Lister {
         if self.is_split && (!self.is_ordered || page.entries.iter().any(may_lose)) {
             self.start_again()?;
             return Ok(Some(Vec::new()));
+        }
+        // The store's last page holds all that the segments after it would bring.
+        while segment.token.is_none()
+            && self
+                .running
+                .get(at)
+                .is_some_and(|(next, _)| next.is_untouched_after(&segment))
+        {
+            segment.until = self.running.remove(at).0.until;
         }
         let greatest = page.entries.iter().map(ListEntry::key).max();
         let greatest = greatest.map(str::to_owned);
@@ -103,13 +126,19 @@ impl Lister {
         let goes_on = segment.token.is_some() && !is_past_end;
         let is_full = goes_on && rows.len() == fresh;
         self.keys_proved += if is_full { self.page_size } else { rows.len() };
+        // Nothing is listed yet beyond the last segment, so the key that follows it is a new one.
+        let keys_known = self.keys_proved + usize::from(goes_on && segment.until.is_none());
+        let round = segment.round;
         if goes_on {
-            if listed == self.page_size {
-                self.split(&mut segment, &rows);
+            // First, so that it has the connection that is open.
+            let next_page = self.fetch(&segment);
+            if self.may_split && listed == self.page_size {
+                segment.points = self.guess_points(&segment, &rows);
             }
-            segment.reached = greatest.or(segment.reached.take());
-            self.fetch(segment);
+            segment.go_on(greatest);
+            self.running.insert(at, (segment, next_page));
         }
+        self.split(round, 2 * keys_known.div_ceil(self.page_size));
         if !self.given_before.is_empty() {
             rows.retain(|row| self.given_before.binary_search(&row_digest(row)).is_err());
         }
@@ -167,49 +196,65 @@ impl Lister {
     }
 
     fn fetch_from_start(&mut self) {
-        let after = self.request.start_after.clone();
-        self.fetch(Segment::new(after, None, FIRST_REACH));
+        let segment = Segment::new(self.request.start_after.clone(), None);
+        let page = self.fetch(&segment);
+        self.running.push((segment, page));
     }
 
-    fn split(&mut self, segment: &mut Segment, rows: &[ListEntry]) {
-        // Nothing is listed yet beyond the last segment, so the key that follows it is a new one.
-        let keys = self.keys_proved + usize::from(segment.until.is_none());
-        let paid_for = 2 * keys.div_ceil(self.page_size);
-        let affordable = paid_for.saturating_sub(self.requests + 1);
-        let room = self
-            .target
-            .store
-            .concurrency()
-            .saturating_sub(self.running.len() + 1);
-        if !self.may_split || affordable.min(room) == 0 {
-            return;
-        }
+    fn guess_points(&self, segment: &Segment, rows: &[ListEntry]) -> Vec<String> {
         let keys: Vec<&str> = rows.iter().map(ListEntry::key).collect();
         let prefix = self.target.location.key();
-        for upper in split_points::cut(segment, prefix, &keys, affordable.min(room)) {
+        let reach = (2 * self.keys_proved / self.page_size).clamp(MIN_REACH, MAX_REACH);
+        split_points::guess(segment, prefix, &keys, reach)
+    }
+
+    /// Cuts the longest segments. Those still in `round` are left, as their page is about to tell
+    /// more.
+    fn split(&mut self, round: u64, paid_for: usize) {
+        while self.may_split
+            && self.requests < paid_for
+            && self.running.len() < self.target.store.concurrency()
+        {
+            let segments = self
+                .running
+                .iter_mut()
+                .map(|(segment, _)| segment)
+                .enumerate();
+            let segments = segments.filter(|(_, segment)| segment.round > round);
+            let longest = segments.max_by_key(|(_, segment)| segment.weight());
+            let Some((at, Some(upper))) = longest.map(|(at, segment)| (at, segment.cut())) else {
+                return;
+            };
             self.is_split = true;
-            self.fetch(upper);
+            let page = self.fetch(&upper);
+            self.running.insert(at + 1, (upper, page));
         }
     }
 
-    fn fetch(&mut self, segment: Segment) {
+    fn fetch(&mut self, segment: &Segment) -> AbortOnDropHandle<Result<ListPage>> {
         self.requests += 1;
         let target = self.target.clone();
         let mut request = ListRequest::clone(&self.request);
         request.start_after.clone_from(&segment.after);
         request.token.clone_from(&segment.token);
-        let lane = match self.is_split {
-            true => Lane::Bulk,
-            false => Lane::Single,
-        };
-        let page = async move {
+        let mut lane = Lane::Single;
+        if self.is_split {
+            lane = Lane::Bulk;
+            // The requests in flight may double with each round.
+            let running = self.running.len() + 1;
+            request.spare_connections =
+                running.min(target.store.concurrency().saturating_sub(running));
+        }
+        let mut page = Box::pin(async move {
             let attempt = || target.backend().list(&target.location, &request);
-            let page = target.request(Replay::Harmless, lane, 0, attempt).await?;
-            Ok((segment, page))
-        };
-        // Fetched while the caller is busy with the page before, and finished even if it never
-        // comes back, to give up the connection.
-        self.running.push(spawn(page));
+            target.request(Replay::Harmless, lane, 0, attempt).await
+        });
+        // Started here, so that requests leave in order. It goes on while the caller is busy with
+        // the page before, and finishes even if that never comes back, to give up the connection.
+        match page.as_mut().now_or_never() {
+            Some(page) => spawn(async { page }),
+            None => spawn(page),
+        }
     }
 }
 

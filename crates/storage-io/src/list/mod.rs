@@ -1,6 +1,7 @@
 //! Listing: the options, and the rows that users see.
 
 mod lister;
+mod radix;
 mod segment;
 mod split_points;
 

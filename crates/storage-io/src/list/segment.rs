@@ -15,8 +15,10 @@ pub(super) struct Segment {
     pub(super) token: Option<String>,
     /// The greatest key of the pages so far.
     pub(super) reached: Option<String>,
-    /// How many pages ahead the next cut may be, while no bound is near.
-    pub(super) reach: f64,
+    /// Where it could be cut, in order and about a page apart.
+    pub(super) points: Vec<String>,
+    /// How many requests, one after another, led to its present one.
+    pub(super) round: u64,
     /// Digests of the tokens and pages so far.
     seen: HashSet<u64>,
     /// Digests of the keys on the last page that had any.
@@ -25,17 +27,54 @@ pub(super) struct Segment {
 }
 
 impl Segment {
-    pub(super) fn new(after: Option<String>, until: Option<String>, reach: f64) -> Self {
+    pub(super) fn new(after: Option<String>, until: Option<String>) -> Self {
         Self {
             after,
             until,
             token: None,
             reached: None,
-            reach,
+            points: Vec::new(),
+            round: 0,
             seen: HashSet::new(),
             last_page: HashSet::new(),
             empty_pages: 0,
         }
+    }
+
+    /// Moves on to the page after `greatest`, and keeps the points that still lie ahead.
+    pub(super) fn go_on(&mut self, greatest: Option<String>) {
+        self.reached = greatest.or(self.reached.take());
+        self.round += 1;
+        let mut points = std::mem::take(&mut self.points);
+        points.retain(|point| self.holds(point) && Some(point) > self.reached.as_ref());
+        points.retain(|point| Some(point) != self.until.as_ref());
+        points.sort_unstable();
+        points.dedup();
+        self.points = points;
+    }
+
+    /// How much a cut would help. Nothing is known of what follows the last segment.
+    pub(super) fn weight(&self) -> usize {
+        self.points.len() * if self.until.is_none() { 3 } else { 1 }
+    }
+
+    /// Gives up what lies after its middle point.
+    pub(super) fn cut(&mut self) -> Option<Self> {
+        let points = self
+            .points
+            .split_off((self.points.len() / 2 + 1).min(self.points.len()));
+        let middle = self.points.pop()?;
+        let until = self.until.replace(middle.clone());
+        Some(Self {
+            points,
+            round: self.round,
+            ..Self::new(Some(middle), until)
+        })
+    }
+
+    /// Whether it starts where `other` ends, and has had no page.
+    pub(super) fn is_untouched_after(&self, other: &Self) -> bool {
+        self.after == other.until && self.seen.is_empty()
     }
 
     pub(super) fn holds(&self, key: &str) -> bool {

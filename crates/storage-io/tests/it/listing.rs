@@ -37,8 +37,15 @@ impl Layer for Keys {
     }
 }
 
-const LAYOUTS: [&str; 7] = [
-    "numbered", "unpadded", "hex", "words", "days", "regions", "odd",
+const LAYOUTS: [&str; 8] = [
+    "numbered",
+    "unpadded",
+    "hex",
+    "words",
+    "days",
+    "regions",
+    "partitions",
+    "odd",
 ];
 
 fn layout(name: &str, count: usize, seed: u64) -> BTreeSet<String> {
@@ -81,6 +88,7 @@ fn layout(name: &str, count: usize, seed: u64) -> BTreeSet<String> {
                 )
             }
             "regions" => format!("region={}/{id:016x}", regions[(skew * 7.0) as usize]),
+            "partitions" => format!("p={:03}/{id:016x}", 301f64.powf(rng.f64()) as u32 * 7 % 300),
             _ => (0..rng.usize(..9))
                 .map(|_| odd[rng.usize(..odd.len())])
                 .chain(['x'])
@@ -132,9 +140,48 @@ async fn a_split_listing_equals_a_serial_one_in_at_most_twice_the_requests() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hundred_pages_take_few_round_trips() {
-    for name in &LAYOUTS[..6] {
+    for name in &LAYOUTS[..7] {
         let (requests, rounds) = list(layout(name, 100_000, 1), 1000, Tamper::default()).await;
-        assert!(rounds <= 13, "{name}: {requests} requests, {rounds} rounds");
+        assert!(rounds <= 10, "{name}: {requests} requests, {rounds} rounds");
+    }
+}
+
+/// A request with no token, but for the first, has to open a connection.
+#[derive(Debug)]
+struct Connects;
+
+#[async_trait]
+impl Layer for Connects {
+    async fn list(
+        &self,
+        next: &Arc<dyn Backend>,
+        prefix: &Location,
+        request: &ListRequest,
+    ) -> Result<ListPage> {
+        if request.token.is_none() && request.start_after.is_some() {
+            tokio::time::sleep(2 * Link::CLOUD_LATENCY).await;
+        }
+        next.list(prefix, request).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listing_of_two_pages_does_not_wait_for_its_guesses() {
+    for name in LAYOUTS {
+        let keys = layout(name, 1500, 1);
+        let storage = private().layer(Keys(keys.clone(), 1000)).layer(Connects);
+        let (storage, started) = (
+            storage.layer(Link::cloud()).build().unwrap(),
+            Instant::now(),
+        );
+        let listed = storage
+            .list("mem://b/t")
+            .recursive()
+            .ordered()
+            .await
+            .unwrap();
+        assert!(listed.iter().map(|entry| entry.location.key()).eq(&keys));
+        assert!(started.elapsed() <= 2 * Link::CLOUD_LATENCY, "{name}");
     }
 }
 
