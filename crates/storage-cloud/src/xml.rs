@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
 use quick_xml::events::{BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
@@ -16,10 +18,41 @@ const MAX_NODES: usize = 500_000;
 /// An element, with names stripped of their namespace prefixes.
 #[derive(Clone, Default)]
 pub struct Element {
-    name: Box<str>,
-    text: String,
+    document: Arc<str>,
+    name: Text,
+    text: Text,
     attributes: Box<[(String, String)]>,
     children: Vec<Element>,
+}
+
+/// Most text stays in the document. A string for each would be most of a listing's cost.
+#[derive(Clone)]
+enum Text {
+    At(Range<usize>),
+    Own(String),
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        Self::At(0..0)
+    }
+}
+
+impl Text {
+    fn new(text: &str, document: &str) -> Self {
+        let start = text.as_ptr().addr().wrapping_sub(document.as_ptr().addr());
+        match start < document.len() {
+            true => Self::At(start..start + text.len()),
+            false => Self::Own(text.to_owned()),
+        }
+    }
+
+    fn of<'a>(&'a self, document: &'a str) -> &'a str {
+        match self {
+            Self::At(range) => &document[range.clone()],
+            Self::Own(text) => text,
+        }
+    }
 }
 
 impl Element {
@@ -28,9 +61,13 @@ impl Element {
     pub fn parse(document: &[u8]) -> Result<Self> {
         let text = str::from_utf8(document).map_err(|_| malformed("is not UTF-8"))?;
         // S3 sends spaces ahead of a slow reply, to keep the connection alive.
-        let mut reader = Reader::from_str(text.trim_start_matches('\u{feff}').trim_start());
+        let document = Arc::<str>::from(text.trim_start_matches('\u{feff}').trim_start());
+        let mut reader = Reader::from_str(&document);
         reader.config_mut().expand_empty_elements = true;
-        let mut tree = Tree::default();
+        let mut tree = Tree {
+            document: document.clone(),
+            ..Tree::default()
+        };
         loop {
             // The parser's errors quote the document, which can echo a secret.
             match reader.read_event().map_err(|_| ill_formed())? {
@@ -51,12 +88,12 @@ impl Element {
 
     /// Its name.
     pub fn name(&self) -> &str {
-        &self.name
+        self.name.of(&self.document)
     }
 
     /// The text directly inside it, outer white space included.
     pub fn text(&self) -> &str {
-        &self.text
+        self.text.of(&self.document)
     }
 
     /// The value of an attribute.
@@ -88,7 +125,7 @@ impl Element {
     /// The text of a child that must be there.
     pub fn require(&self, name: &str) -> Result<&str> {
         self.text_of(name)
-            .ok_or_else(|| malformed(format_args!("has no <{name}> in <{:.40}>", self.name)))
+            .ok_or_else(|| malformed(format_args!("has no <{name}> in <{:.40}>", self.name())))
     }
 
     /// A child that holds a whole number. An empty one counts as absent.
@@ -113,13 +150,16 @@ impl Element {
 // An error document can echo a request's credentials.
 impl fmt::Debug for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<{}>", self.name)
+        write!(f, "<{}>", self.name())
     }
 }
 
 #[derive(Default)]
 struct Tree {
-    open: Vec<Element>,
+    document: Arc<str>,
+    /// Each with the place in `closed` where its children start.
+    open: Vec<(Element, usize)>,
+    closed: Vec<Element>,
     root: Option<Element>,
     nodes: usize,
 }
@@ -142,26 +182,36 @@ impl Tree {
             let name = attribute.key.local_name().into_inner().to_owned();
             attributes.push((name, value.map_err(|_| ill_formed())?.into_owned()));
         }
-        self.open.push(Element {
-            name: start.local_name().into_inner().into(),
+        let element = Element {
+            document: self.document.clone(),
+            name: Text::new(start.local_name().into_inner(), &self.document),
+            text: Text::default(),
             attributes: attributes.into(),
-            ..Element::default()
-        });
+            children: Vec::new(),
+        };
+        self.open.push((element, self.closed.len()));
         Ok(())
     }
 
     fn close(&mut self) -> Result<()> {
-        let element = self.open.pop().ok_or_else(ill_formed)?;
-        match self.open.last_mut() {
-            Some(parent) => parent.children.push(element),
-            None => self.root = Some(element),
+        let (mut element, first_child) = self.open.pop().ok_or_else(ill_formed)?;
+        element.children.extend(self.closed.drain(first_child..));
+        match self.open.is_empty() {
+            true => self.root = Some(element),
+            false => self.closed.push(element),
         }
         Ok(())
     }
 
     fn append(&mut self, text: &str) -> Result<()> {
-        match self.open.last_mut() {
-            Some(element) => element.text.push_str(text),
+        match self.open.last_mut().map(|(element, _)| &mut element.text) {
+            Some(Text::Own(all)) => all.push_str(text),
+            Some(all) => {
+                *all = match all.of(&self.document) {
+                    "" => Text::new(text, &self.document),
+                    before => Text::Own([before, text].concat()),
+                }
+            }
             None if text.trim().is_empty() => {}
             None => return Err(malformed("is not XML")),
         }

@@ -184,6 +184,7 @@ impl Listing {
         let mut page = ListPage::default();
         let mut decode = |text: &str| match is_encoded {
             false => Some(text.to_owned()),
+            true if !text.contains(['%', '+']) => Some(text.to_owned()),
             true => wire::unescape(&text.replace('+', plus)).or_else(|| {
                 let why = format!("`{}` is left out, as it is not UTF-8", Printable(text));
                 let error = Error::new(ErrorKind::InvalidLocation, why);

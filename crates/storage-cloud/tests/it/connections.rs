@@ -278,3 +278,85 @@ fn a_connection_serves_any_runtime_whatever_became_of_the_first() {
     runtime().block_on(read());
     assert_eq!(server.connections(), 1);
 }
+
+#[tokio::test]
+async fn an_upload_goes_on_while_its_callers_thread_is_busy() {
+    use std::io::Read;
+
+    const SIZE: u64 = 64 << 20;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let request = put(&format!("http://{}", listener.local_addr().unwrap())).body(mebibytes(64));
+    let (report, begun) = tokio::sync::oneshot::channel();
+    let server = std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept().unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.read_exact(&mut [0]).unwrap();
+        report.send(()).unwrap();
+        std::io::copy(&mut socket.take(SIZE), &mut std::io::sink()).unwrap()
+    });
+    let client = client(&[]);
+    let mut sending = std::pin::pin!(client.send(&request));
+    tokio::select! {
+        biased;
+        _ = begun => assert_eq!(server.join().unwrap(), SIZE),
+        sent = &mut sending => panic!("nothing answers, but got {sent:?}"),
+    }
+}
+
+#[tokio::test]
+async fn a_connection_that_the_server_closed_while_it_idled_is_not_used() {
+    let (listener, address) = listen();
+    let (client, request) = (client(&[]), put(&format!("http://{address}")));
+    for _ in 0..2 {
+        let (reply, socket) = tokio::join!(client.send(&request), async {
+            let accepted = timeout(PATIENCE, listener.accept()).await;
+            let (mut socket, _) = accepted.unwrap().unwrap();
+            assert!(socket.read(&mut [0; 4096]).await.unwrap() > 0);
+            socket.write_all(b"HTTP/1.1 204 OK\r\n\r\n").await.unwrap();
+            socket
+        });
+        assert_eq!(reply.unwrap().status(), 204);
+        drop(socket);
+        sleep(Duration::from_millis(500)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_reply_with_hundreds_of_headers_costs_one_more_request_once() {
+    let names = || (0..500).map(|n| format!("x-meta-{n}"));
+    let server =
+        Scripted::always(names().fold(Reply::ok("data"), |all, name| all.header(&name, 1)));
+    let reader = client(&[]);
+    for requests in [2, 3] {
+        assert_eq!(fetch(&reader, &server.url()).await.unwrap(), "data");
+        assert_eq!(server.requests().len(), requests);
+    }
+    // A write is never repeated here, so one whose headers may be echoed has room from the start.
+    let write = names()
+        .take(60)
+        .fold(put(&server.url()), |all, name| all.header(&name, "1"));
+    client(&[]).send(&write).await.unwrap();
+    assert_eq!(server.requests().len(), 4);
+}
+
+#[tokio::test]
+async fn spare_connections_are_opened_once_and_used() {
+    let server = Scripted::always(Reply::ok("data").after(Duration::from_millis(200)));
+    let client = client(&[]);
+    let send = async |spares| {
+        let reply = client
+            .send(&get(&server.url()).spare_connections(spares))
+            .await;
+        assert_eq!(reply.unwrap().bytes().await.unwrap(), "data");
+    };
+    send(3).await;
+    let opened = async {
+        while server.connections() < 4 {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    timeout(PATIENCE, opened).await.unwrap();
+    send(3).await;
+    tokio::join!(send(0), send(0), send(0), send(0));
+    assert_eq!(server.connections(), 4);
+}

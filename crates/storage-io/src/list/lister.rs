@@ -237,13 +237,15 @@ impl Lister {
         let mut request = ListRequest::clone(&self.request);
         request.start_after.clone_from(&segment.after);
         request.token.clone_from(&segment.token);
-        let mut lane = Lane::Single;
-        if self.is_split {
-            lane = Lane::Bulk;
+        let lane = match self.is_split {
+            true => Lane::Bulk,
+            false => Lane::Single,
+        };
+        if self.may_split {
             // The requests in flight may double with each round.
             let running = self.running.len() + 1;
             request.spare_connections =
-                running.min(target.store.concurrency().saturating_sub(running));
+                (running + 1).min(target.store.concurrency().saturating_sub(running));
         }
         let mut page = Box::pin(async move {
             let attempt = || target.backend().list(&target.location, &request);
