@@ -110,6 +110,10 @@ fn pending(at: &Location, request: &WriteRequest) -> Option<PendingWrite> {
 
 #[async_trait]
 impl Layer for Watch {
+    fn is_transparent(&self) -> bool {
+        true
+    }
+
     async fn write(
         &self,
         next: &Arc<dyn Backend>,

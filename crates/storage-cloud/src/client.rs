@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::request::Parts;
 use http::{HeaderValue, Method};
-use storage_core::{Context, Error, ErrorKind, Location, Result};
+use storage_core::{Context, Error, ErrorKind, Location, Result, Secret};
 use storage_http::{StoreCredentials, Transport};
 
 use crate::credentials::{Access, Environment};
@@ -60,6 +60,14 @@ impl<C: Cloud> Client<C> {
                 "this needs a credential, and a signer holds them all",
             )),
             Access::Credentials(credentials) => credentials.get(at).await.map(Some),
+        }
+    }
+
+    /// The answer to [`Backend::identity`](storage_core::Backend::identity).
+    pub async fn identity(&self, at: &Location) -> Option<Secret> {
+        match self.credential(at).await.ok()? {
+            Some(credential) => C::identity(&credential),
+            None => Some("".into()),
         }
     }
 

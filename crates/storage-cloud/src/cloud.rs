@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use storage_core::{Key, Location, Properties, Result, async_trait};
+use storage_core::{Key, Location, Properties, Result, Secret, async_trait};
 use storage_http::TransportSettings;
 
 use crate::{ErrorTable, Source};
@@ -27,6 +27,12 @@ pub trait Cloud: Send + Sync + 'static {
 
     /// When `credential` runs out, if that is known.
     fn expires_at(credential: &Self::Credential) -> Option<SystemTime>;
+
+    /// `credential` as text that no other has, for [`Backend::identity`](storage_core::Backend::identity).
+    fn identity(credential: &Self::Credential) -> Option<Secret> {
+        let _ = credential;
+        None
+    }
 
     /// Signs a request. `Content-Length` is set if there is a body, and on every PUT and POST.
     async fn sign(

@@ -90,7 +90,7 @@ impl Envelope {
     ) -> Result<Option<(T, Option<Version>)>> {
         let located = |error: Error| error.during(Operation::Read).at(at);
         let fetch = || async {
-            let stream = storage.read(at).stream().await?;
+            let stream = storage.read(at).fresh().stream().await?;
             self.check_size(stream.metadata().size).map_err(located)?;
             let version = stream.metadata().version.clone();
             let chunks: Vec<Bytes> = stream.try_collect().await?;

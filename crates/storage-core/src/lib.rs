@@ -27,8 +27,8 @@ pub use async_trait::async_trait;
 pub use auth_method::AuthMethod;
 pub use backend::{
     Backend, Body, Capabilities, Capability, Condition, CopyRequest, ListEntry, ListPage,
-    ListRequest, Part, PartReceipt, PresignMethod, Presigned, ReadReply, ReadRequest, Upload,
-    WriteRequest,
+    ListRequest, Origin, Part, PartReceipt, PresignMethod, Presigned, ReadReply, ReadRequest,
+    Upload, WriteRequest,
 };
 pub use bytes::Bytes;
 pub use checksum::{Checksum, ChecksumAlgorithm};

@@ -9,7 +9,7 @@ pub(crate) const MAX_KEY_BYTES: usize = 1024;
 #[derive(Debug)]
 pub(crate) struct Address {
     name: String,
-    endpoint: String,
+    pub(crate) endpoint: String,
 }
 
 impl Address {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use storage_core::{
     Backend, Capabilities, Capability, Condition, Context, CopyRequest, Error, ErrorKind, ListPage,
-    ListRequest, Location, Metadata, Payload, PresignMethod, Presigned, ReadReply, ReadRequest,
-    Result, Upload, Version, WriteRequest, async_trait,
+    ListRequest, Location, Metadata, Origin, Payload, PresignMethod, Presigned, ReadReply,
+    ReadRequest, Result, Secret, Upload, Version, WriteRequest, async_trait,
 };
 
 use crate::bucket::Bucket;
@@ -58,6 +58,19 @@ impl Backend for GcsBackend {
         Capabilities::new(CAPABILITIES.into_iter().chain(presign))
             .with_max_delete_batch(delete::MAX_BATCH)
             .with_max_write_size(MAX_WRITE_SIZE)
+    }
+
+    fn origin(&self) -> Origin {
+        let Bucket {
+            address,
+            encryption,
+            ..
+        } = &*self.bucket;
+        Origin::at(&address.endpoint).private_if(encryption.read_key.is_some())
+    }
+
+    async fn identity(&self, at: &Location) -> Option<Secret> {
+        self.bucket.client.identity(at).await
     }
 
     async fn read(&self, at: &Location, request: &ReadRequest) -> Result<ReadReply> {

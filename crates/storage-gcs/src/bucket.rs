@@ -21,7 +21,7 @@ pub(crate) struct Bucket {
     pub(crate) address: Address,
     pub(crate) encryption: Encryption,
     pub(crate) user_project: Option<String>,
-    client: Client<Google>,
+    pub(crate) client: Client<Google>,
     is_googles: AtomicBool,
     was_found: AtomicBool,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use storage_core::{CredentialProvider, Error, Registry, RequestSigner, Result, keys};
 
+use crate::cache::CacheSettings;
 use crate::config::{AccessConfig, Config, KnownKeys, Plugins, Prefix, Scope, Settings};
 use crate::request::Resources;
 use crate::router::Router;
@@ -158,6 +159,7 @@ impl StorageBuilder {
         let mut check = |access: &mut AccessConfig| {
             checker.check(access)?;
             Settings::new(&access.properties, &known.all)?;
+            CacheSettings::new(&access.properties)?;
             Plugins::named_by(&access.properties, &resources.shared)
         };
         let mut plugins = vec![check(&mut config.base)?];

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use storage_core::{
-    Backend, Capabilities, Condition, CopyRequest, ListPage, ListRequest, Location, Metadata, Part,
-    PartReceipt, Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result, Upload,
-    Version, WriteRequest, async_trait,
+    Backend, Capabilities, Condition, CopyRequest, ListPage, ListRequest, Location, Metadata,
+    Origin, Part, PartReceipt, Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result,
+    Secret, Upload, Version, WriteRequest, async_trait,
 };
 
 /// Defines [`Layer`] and its adapter from one list of [`Backend`]'s methods, so that neither can
 /// miss one. Uploads are spelled out, since their steps come after the call that starts them.
 macro_rules! layer_methods {
     ($(fn $method:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
-        /// Code between the handle and a backend, such as an audit log or a cache.
+        /// Code between the handle and a backend, such as an audit log or a cipher.
         ///
         /// Each method is [`Backend`]'s or [`Upload`]'s, with what it wraps as `next`, and by
         /// default forwards to that. A layer sits below retries, so it sees every attempt.
@@ -27,6 +27,14 @@ macro_rules! layer_methods {
             /// What the wrapped store can do.
             fn capabilities(&self, next: &Arc<dyn Backend>) -> Capabilities {
                 next.capabilities()
+            }
+
+            /// Whether a read gives the same bytes to the same callers as without this layer.
+            ///
+            /// The read cache sits above layers. Unless each says so, it keeps to memory, and shares
+            /// nothing with other handles.
+            fn is_transparent(&self) -> bool {
+                false
             }
             $(
                 #[doc = concat!("Wraps [`Backend::", stringify!($method), "`].")]
@@ -82,6 +90,14 @@ macro_rules! layer_methods {
         impl Backend for Layered {
             fn capabilities(&self) -> Capabilities {
                 self.layer.capabilities(&self.next)
+            }
+
+            fn origin(&self) -> Origin {
+                self.next.origin().private_if(!self.layer.is_transparent())
+            }
+
+            async fn identity(&self, at: &Location) -> Option<Secret> {
+                self.next.identity(at).await
             }
             $(
                 async fn $method(&self, $($argument: $type),*) -> Result<$output> {

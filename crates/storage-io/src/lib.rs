@@ -25,6 +25,7 @@
 //! ```
 
 mod builder;
+mod cache;
 mod call;
 mod config;
 mod copied_source;

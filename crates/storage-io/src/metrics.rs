@@ -22,6 +22,10 @@ pub struct Counters {
     pub bytes_read: u64,
     /// Bytes of objects that a store acknowledged.
     pub bytes_written: u64,
+    /// Reads that took bytes from the read cache.
+    pub cache_hits: u64,
+    /// The bytes that they took, which are not among `bytes_read`.
+    pub bytes_from_cache: u64,
     /// The time that all `calls` took together.
     pub latency: Duration,
     /// The time of the slowest call.
@@ -37,6 +41,8 @@ impl Counters {
             hedges: self.hedges + other.hedges,
             bytes_read: self.bytes_read + other.bytes_read,
             bytes_written: self.bytes_written + other.bytes_written,
+            cache_hits: self.cache_hits + other.cache_hits,
+            bytes_from_cache: self.bytes_from_cache + other.bytes_from_cache,
             latency: self.latency.saturating_add(other.latency),
             max_latency: self.max_latency.max(other.max_latency),
         }
@@ -111,6 +117,8 @@ fn export(operation: Operation, kind: Option<ErrorKind>, added: &Counters) {
         ("storage_hedges_total", added.hedges),
         ("storage_read_bytes_total", added.bytes_read),
         ("storage_written_bytes_total", added.bytes_written),
+        ("storage_cache_hits_total", added.cache_hits),
+        ("storage_cache_read_bytes_total", added.bytes_from_cache),
     ];
     for (name, amount) in counters.into_iter().filter(|counter| counter.1 > 0) {
         metrics::counter!(name, &labels).increment(amount);

@@ -7,8 +7,8 @@ use opendal::options::WriteOptions;
 use opendal::{Buffer, Operator};
 use storage_core::{
     Backend, Capabilities, Capability, Condition, Effect, Error, ErrorClass, ErrorKind, ListPage,
-    ListRequest, Location, Metadata, Payload, PresignMethod, Presigned, ReadReply, ReadRequest,
-    Result, Upload, Version, WriteRequest, async_trait,
+    ListRequest, Location, Metadata, Origin, Payload, PresignMethod, Presigned, ReadReply,
+    ReadRequest, Result, Upload, Version, WriteRequest, async_trait,
 };
 
 use crate::errors::call;
@@ -19,6 +19,7 @@ use crate::upload::BridgedUpload;
 pub(crate) struct Bridge {
     pub(crate) operator: Operator,
     pub(crate) profile: Profile,
+    pub(crate) has_customer_key: bool,
 }
 
 impl Bridge {
@@ -100,6 +101,10 @@ impl Bridge {
 impl Backend for Bridge {
     fn capabilities(&self) -> Capabilities {
         self.profile.capabilities
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::default().private_if(self.has_customer_key)
     }
 
     async fn read(&self, at: &Location, request: &ReadRequest) -> Result<ReadReply> {

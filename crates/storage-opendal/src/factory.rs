@@ -142,14 +142,24 @@ impl OpendalFactory {
         Operator::from_uri((uri, options)).map_err(|error| errors::of_config(&error, &family))
     }
 
-    fn bridge(&self, operator: Operator, transport: HttpTransporter) -> Arc<dyn Backend> {
+    fn bridge(
+        &self,
+        operator: Operator,
+        transport: HttpTransporter,
+        properties: &Properties,
+    ) -> Arc<dyn Backend> {
         let profile = Profile::of(&operator, self.atomic_writes);
         let mut transport = HttpTransporter::new(RecordingTransport(transport));
         if profile.service == "webdav" {
             transport = HttpTransporter::new(EmptyOnlyDeletes(transport));
         }
         let context = operator.base_context().with_http_transport(transport);
+        // Each service names its own option, as `server_side_encryption_customer_key` or `encryption_key`.
+        let is_key =
+            |(option, _): (&str, &str)| option.contains("encryption") && option.ends_with("key");
+        let family = self.family();
         Arc::new(Bridge {
+            has_customer_key: properties.members(&family).any(is_key),
             operator: operator.with_context(context),
             profile,
         })
@@ -168,11 +178,11 @@ impl Factory for OpendalFactory {
             Source::Operator(operator) => {
                 check_name(operator, &context.root)?;
                 let transport = operator.base_context().http_transport().clone();
-                return Ok(self.bridge(operator.clone(), transport));
+                return Ok(self.bridge(operator.clone(), transport, &context.properties));
             }
         };
         let operator = self.build(service, context)?;
-        Ok(self.bridge(operator, client::transport(context)?))
+        Ok(self.bridge(operator, client::transport(context)?, &context.properties))
     }
 
     fn keys(&self) -> Vec<Key> {

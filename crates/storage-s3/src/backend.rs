@@ -6,8 +6,8 @@ use std::time::Duration;
 use http::Method;
 use storage_core::{
     Backend, Capabilities, Capability, CopyRequest, ListPage, ListRequest, Location, Metadata,
-    Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result, Upload, Version,
-    WriteRequest, async_trait,
+    Origin, Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result, Secret, Upload,
+    Version, WriteRequest, async_trait,
 };
 
 use crate::bucket::{Bucket, Target};
@@ -62,6 +62,18 @@ impl S3Backend {
 impl Backend for S3Backend {
     fn capabilities(&self) -> Capabilities {
         self.capabilities
+    }
+
+    fn origin(&self) -> Origin {
+        let Bucket {
+            address, options, ..
+        } = &*self.bucket;
+        let endpoint = address.endpoint().map_or("", |url| url.as_str());
+        Origin::at(endpoint).private_if(!options.encryption.access.is_empty())
+    }
+
+    async fn identity(&self, at: &Location) -> Option<Secret> {
+        self.bucket.client.identity(at).await
     }
 
     async fn read(&self, at: &Location, read: &ReadRequest) -> Result<ReadReply> {

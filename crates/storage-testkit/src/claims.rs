@@ -35,6 +35,10 @@ impl Claims {
 }
 
 impl Layer for Claims {
+    fn is_transparent(&self) -> bool {
+        true
+    }
+
     fn capabilities(&self, next: &Arc<dyn Backend>) -> Capabilities {
         let change = |all: Capabilities, &(capability, claimed): &(Capability, bool)| {
             if claimed {

@@ -126,6 +126,10 @@ async fn wait(time: Duration) {
 
 #[async_trait]
 impl Layer for Link {
+    fn is_transparent(&self) -> bool {
+        true
+    }
+
     fn capabilities(&self, next: &Next) -> Capabilities {
         match self.time_per_byte {
             Some(_) => next.capabilities().with(Capability::Remote),

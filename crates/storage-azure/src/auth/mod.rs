@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use http::request::Parts;
 use reqsign_azure_storage::Credential;
 use storage_cloud::{Cloud, ErrorTable, Source};
-use storage_core::{Location, Properties, Result, async_trait};
+use storage_core::{Location, Properties, Result, Secret, async_trait};
 
 pub(crate) use self::explicit::keep_only;
 pub(crate) use self::sign::without_expiry;
@@ -55,6 +55,18 @@ impl Cloud for Azure {
             Credential::BearerToken { expires_in, .. } => *expires_in,
         };
         expiry.map(|expiry| expiry.as_system_time())
+    }
+
+    fn identity(credential: &Credential) -> Option<Secret> {
+        let text = match credential {
+            Credential::SasToken { token, .. } => format!("SAS {token}"),
+            Credential::BearerToken { token, .. } => format!("Bearer {token}"),
+            Credential::SharedKey {
+                account_name,
+                account_key,
+            } => format!("SharedKey {account_name} {account_key}"),
+        };
+        Some(text.into())
     }
 
     async fn sign(&self, head: &mut Parts, credential: &Credential) -> Result<()> {

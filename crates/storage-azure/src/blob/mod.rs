@@ -17,8 +17,8 @@ use http::Method;
 use storage_cloud::{AttributeHeaders, Client, Reply, Request, Settings, wire};
 use storage_core::{
     Backend, Capabilities, Capability, Context, CopyRequest, ListPage, ListRequest, Location,
-    Metadata, Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result, Upload, Version,
-    WriteRequest, async_trait,
+    Metadata, Origin, Payload, PresignMethod, Presigned, ReadReply, ReadRequest, Result, Secret,
+    Upload, Version, WriteRequest, async_trait,
 };
 
 use crate::auth::Azure;
@@ -108,6 +108,14 @@ impl Backend for BlobStore {
         } else {
             capabilities.with(Capability::Presign)
         }
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::at(&self.container().url).private_if(self.encryption.has_customer_key())
+    }
+
+    async fn identity(&self, at: &Location) -> Option<Secret> {
+        self.client.identity(at).await
     }
 
     async fn read(&self, at: &Location, request: &ReadRequest) -> Result<ReadReply> {

@@ -1,5 +1,6 @@
 //! The bundle, as a program that depends on it sees it.
 
+mod cache;
 mod foreign;
 mod layers;
 mod packaging;

@@ -28,6 +28,29 @@ async fn it_is_one_object_and_one_request_a_commit() {
 }
 
 #[tokio::test]
+async fn a_read_cache_hides_no_commit_whatever_it_calls_immutable() {
+    let (store, dir) = (private_store(), tempfile::tempdir().unwrap());
+    let cache = [
+        ("cache.dir", dir.path().to_str().unwrap()),
+        ("cache.immutable", "**"),
+    ];
+    let cached = store.to_builder().properties(cache).build().unwrap();
+    let (mine, theirs) = (engine(&cached).await, engine(&store).await);
+    for round in 0..3 {
+        let version = theirs
+            .commit(adding(&format!("a{round}")))
+            .await
+            .unwrap()
+            .version;
+        engine(&cached).await;
+        let next = mine.commit(adding(&format!("b{round}"))).await.unwrap();
+        assert_eq!(next.version, version + 1);
+        engine(&cached).await;
+    }
+    assert!(cached.metrics().total().cache_hits > 0);
+}
+
+#[tokio::test]
 async fn it_needs_swaps() {
     let storage = through(
         &private_store(),

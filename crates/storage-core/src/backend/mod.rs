@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod list;
+mod origin;
 mod presign;
 mod read;
 mod write;
@@ -12,11 +13,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use capabilities::{Capabilities, Capability};
 pub use list::{ListEntry, ListPage, ListRequest};
+pub use origin::Origin;
 pub use presign::{PresignMethod, Presigned};
 pub use read::{Body, ReadReply, ReadRequest};
 pub use write::{Condition, CopyRequest, Part, PartReceipt, Upload, WriteRequest};
 
-use crate::{Error, ErrorKind, Location, Metadata, Payload, Result, Version};
+use crate::{Error, ErrorKind, Location, Metadata, Payload, Result, Secret, Version};
 
 /// One bucket, container, disk or database.
 ///
@@ -108,6 +110,20 @@ pub trait Backend: Debug + Send + Sync + 'static {
     ) -> Result<Presigned> {
         let _ = (at, method, valid_for);
         Err(unsupported("presigned URLs"))
+    }
+
+    /// Where its bytes come from, for the read cache. Must be cheap.
+    fn origin(&self) -> Origin {
+        Origin::default()
+    }
+
+    /// The credential that a read of `at` would carry now, as text that no other credential has.
+    ///
+    /// The read cache keeps a hash of it, and gives an immutable object to the same credential
+    /// without a request. With `None`, each newly opened backend asks the store once.
+    async fn identity(&self, at: &Location) -> Option<Secret> {
+        let _ = at;
+        None
     }
 }
 

@@ -11,7 +11,7 @@ use http::header::{AUTHORIZATION, HeaderValue};
 use http::request::Parts;
 use reqsign_google::{Credential, Token};
 use storage_cloud::{Client, Cloud, ErrorTable, Settings, Source, wire};
-use storage_core::{Context, Error, ErrorKind, Properties, Result, async_trait};
+use storage_core::{Context, Error, ErrorKind, Properties, Result, Secret, async_trait};
 
 use self::iam::Impersonation;
 pub(crate) use self::iam::{Iam, service_account_email};
@@ -110,6 +110,11 @@ impl Cloud for Google {
     }
 
     /// `reqsign` would refuse a token with under ten seconds left, which the store still takes.
+    fn identity(credential: &Credential) -> Option<Secret> {
+        let token = &credential.token.as_ref()?.access_token;
+        Some(format!("Bearer {token}").into())
+    }
+
     async fn sign(&self, head: &mut Parts, credential: &Credential) -> Result<()> {
         let token = credential.token.as_ref().map(|token| &token.access_token);
         let token = token.filter(|token| !token.is_empty());

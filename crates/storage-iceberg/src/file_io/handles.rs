@@ -67,6 +67,10 @@ impl Handles {
         if uris.is_some_and(|(a, b)| a.trim_end_matches('/') != b.trim_end_matches('/')) {
             properties.retain(|name| !keys::CATALOG.iter().any(|key| key.matches(name)));
         }
+        // A server's properties come mixed with the user's, and it has no say over the cache.
+        if properties.iter().any(|(name, _)| uri.matches(name)) {
+            properties.retain(|name| !name.starts_with("cache.") && !name.contains(".cache."));
+        }
         let is_overruled = overruled_by(given, &self.base);
         properties.retain(|name| !is_overruled(name));
         properties

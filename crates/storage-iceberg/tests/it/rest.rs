@@ -163,6 +163,28 @@ async fn the_server_has_no_say_in_what_a_handle_may_reach() {
 }
 
 #[tokio::test]
+async fn the_server_has_no_say_in_the_cache() {
+    let server = start("mem://uncached", |table| {
+        let cache =
+            json!({" Cache.Dir": "/planted", "cache.immutable": "**", "cache.max-size": "1"});
+        let mut config = cache.clone();
+        config["scope.own.prefix"] = "mem".into();
+        config["scope.own.cache.immutable"] = "**".into();
+        let vended = json!([{"prefix": table.location(), "config": cache}]);
+        json!({"config": config, "storage-credentials": vended})
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let own = [("cache.dir", folder.path().to_str().unwrap())];
+    for (name, given) in [("t", &[][..]), ("u", &own)] {
+        let catalog = connect(&server, given).await;
+        let table = catalog.create_table(&db(), creation(name, &[])).await;
+        let mut properties = properties_of(&table.unwrap());
+        properties.retain(|name| name.starts_with("cache."));
+        assert_eq!(Vec::from_iter(properties.iter()), given);
+    }
+}
+
+#[tokio::test]
 async fn a_commit_outlives_the_catalogs_own_token() {
     let server = start("mem://rest", |_| json!({}));
     let catalog = connect(&server, &[]).await;

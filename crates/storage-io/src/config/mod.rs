@@ -61,8 +61,10 @@ impl Config {
         }
         let base = &mut self.base.properties;
         base.retain(|name| split_scoped(name).is_none());
-        if self.scopes.iter().any(|scope| scope.is_vended) {
+        for scope in self.scopes.iter_mut().filter(|scope| scope.is_vended) {
             base.set(keys::VENDED_ONLY.name(), "true");
+            // What may be served unchecked is not for a catalog to say.
+            scope.access.properties.remove(&keys::CACHE_IMMUTABLE);
         }
         Ok(())
     }

@@ -63,6 +63,9 @@ const CATALOG_AUTH: &[Key] = &[
 const WHOLE_HANDLE: &[Key] = &[
     keys::ALLOWED_PREFIX,
     keys::ALLOWED_SCHEMES,
+    keys::CACHE_DIR,
+    keys::CACHE_MAX_SIZE,
+    keys::CACHE_MEMORY_SIZE,
     keys::MAX_BYTES_IN_FLIGHT,
     keys::MAX_CONNECTIONS,
     keys::RETRY_BUDGET,

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use storage_core::{ByteRange, Error, ErrorKind, Result};
 
+use super::cached;
 use super::fetch::Fetch;
 use super::pace::Pace;
 use super::plan::{Plan, ReadStart, begin, confirm, start_piece};
@@ -16,6 +17,9 @@ use super::verify::Crc;
 use crate::request::{joined, spawn};
 
 pub(super) async fn collect(source: &Arc<Source>, range: ByteRange, plan: Plan) -> Result<Bytes> {
+    if cached::has_part_in(source, range, plan) {
+        return cached::collect(source, range, plan).await;
+    }
     let plan = Plan {
         is_buffered: true,
         ..plan
@@ -112,7 +116,7 @@ async fn fill(mut buffer: BytesMut, mut fetch: Fetch, crc: &mut Option<Crc>) -> 
 }
 
 /// The size is a server's word, so it is tried in a way that fails instead of aborting.
-fn allocate(range: &Range<u64>) -> Result<BytesMut> {
+pub(super) fn allocate(range: &Range<u64>) -> Result<BytesMut> {
     const ALWAYS_FITS: usize = 64 << 20;
     let len = range.end - range.start;
     let fits = |&len: &usize| len <= ALWAYS_FITS || Vec::<u8>::new().try_reserve_exact(len).is_ok();

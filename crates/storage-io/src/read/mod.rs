@@ -1,5 +1,7 @@
 //! Reading: the options, and starting again when the object changes underfoot.
 
+mod cached;
+mod cached_blocks;
 mod collect;
 mod fetch;
 mod pace;
@@ -14,6 +16,7 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use cached::CacheUse;
 use futures::future::BoxFuture;
 use plan::Plan;
 pub use reader::Reader;
@@ -42,6 +45,7 @@ pub(crate) struct ReadOptions {
     if_version: Option<Version>,
     if_changed: Option<Version>,
     known_size: Option<u64>,
+    cache: CacheUse,
 }
 
 impl Read {
@@ -81,6 +85,12 @@ impl Read {
     /// time, not correctness.
     pub fn known_size(mut self, size: u64) -> Self {
         self.options.known_size = Some(size);
+        self
+    }
+
+    /// Has the store confirm any cached bytes, even if the key matches `cache.immutable`.
+    pub fn fresh(mut self) -> Self {
+        self.options.cache = CacheUse::Checked;
         self
     }
 
@@ -125,6 +135,7 @@ impl Read {
                 false => Some(ReadStream::open(source.clone(), range, plan).await?),
             };
             if plan.has_versions {
+                Box::pin(cached::pin(&source, plan)).await?;
                 source.metadata().await?.require_version()?;
             }
             Reader::new(source, range, only_request).await
@@ -161,13 +172,17 @@ impl IntoFuture for Read {
 /// Streams a whole object, for a copy.
 pub(crate) async fn stream_whole(target: Target) -> Result<ReadStream> {
     let open = |source, plan| ReadStream::open(source, ByteRange::All, plan);
-    of_one_version(target, ReadOptions::default(), open).await
+    let options = ReadOptions {
+        cache: CacheUse::None,
+        ..ReadOptions::default()
+    };
+    of_one_version(target, options, open).await
 }
 
 /// Runs `read`, and again with fewer assumptions whenever one of them fails.
 async fn of_one_version<T, F>(
     target: Target,
-    options: ReadOptions,
+    mut given: ReadOptions,
     read: impl Fn(Arc<Source>, Plan) -> F,
 ) -> Result<T>
 where
@@ -175,15 +190,15 @@ where
 {
     use ErrorKind::{Contended, RangeNotSatisfiable, TooLarge, Unsupported, VersionMismatch};
 
-    if options.if_version.is_some() || options.if_changed.is_some() {
+    if given.if_version.is_some() || given.if_changed.is_some() {
         target.require(Capability::Versions, "reads by version")?;
     }
-    let mut plan = Plan::new(&target, options.known_size);
+    let mut plan = Plan::new(&target, given.known_size);
     let mut restarts = Attempts::new(Replay::Harmless);
     loop {
         let options = ReadOptions {
             known_size: plan.known_size,
-            ..options.clone()
+            ..given.clone()
         };
         let source = Source::new(target.clone(), options.clone());
         let error = match read(source.clone(), plan).await {
@@ -191,6 +206,7 @@ where
             Err(error) => error.not_applied(),
         };
         match error.kind() {
+            _ if cached::is_to_blame(&source) => given.cache = CacheUse::None,
             VersionMismatch | RangeNotSatisfiable | TooLarge if plan.known_size.is_some() => {
                 plan.known_size = None;
             }

@@ -26,6 +26,8 @@ pub(crate) struct Plan {
     pub(crate) lane: Lane,
     /// Whether the caller wants the range in one buffer.
     pub(crate) is_buffered: bool,
+    /// Whether this is the cache's own request to the store.
+    pub(crate) skips_cache: bool,
 }
 
 impl Plan {
@@ -35,7 +37,13 @@ impl Plan {
             has_versions: target.has(Capability::Versions),
             lane: Lane::Single,
             is_buffered: false,
+            skips_cache: false,
         }
+    }
+
+    pub(super) fn past_cache(mut self) -> Self {
+        self.skips_cache = true;
+        self
     }
 }
 

@@ -9,6 +9,7 @@ use storage_core::{
 use tokio::time::Instant;
 
 use super::ReadOptions;
+use super::cached::CachedRead;
 use super::verify::{Crc, Verifier};
 use crate::request::{Stragglers, Target, Watch};
 
@@ -16,6 +17,7 @@ use crate::request::{Stragglers, Target, Watch};
 pub(crate) struct Source {
     pub(crate) target: Target,
     options: ReadOptions,
+    pub(super) cached: Option<Box<CachedRead>>,
     seen: OnceLock<Metadata>,
     verifier: OnceLock<Mutex<Verifier>>,
     stragglers: OnceLock<Arc<Stragglers>>,
@@ -23,13 +25,16 @@ pub(crate) struct Source {
 
 impl Source {
     pub(super) fn new(target: Target, options: ReadOptions) -> Arc<Self> {
-        Arc::new(Self {
+        let mut source = Self {
+            cached: None,
             target,
             options,
             seen: OnceLock::new(),
             verifier: OnceLock::new(),
             stragglers: OnceLock::new(),
-        })
+        };
+        source.cached = CachedRead::new(&source, &source.options);
+        Arc::new(source)
     }
 
     pub(crate) fn seen(&self) -> Option<&Metadata> {
@@ -76,7 +81,7 @@ impl Source {
     }
 
     /// Whether the read is of the whole object, as far as is known.
-    fn is_to_be_verified(&self) -> bool {
+    pub(super) fn is_to_be_verified(&self) -> bool {
         let size = self.seen().map(|seen| seen.size);
         let size = size.or(self.options.known_size).unwrap_or(u64::MAX);
         let is_whole = self
@@ -89,6 +94,9 @@ impl Source {
 
     /// Notes the checksum that came with a reply whose metadata has been checked.
     pub(super) fn expect(&self, checksum: Checksum, size: u64) {
+        if let Some(cached) = &self.cached {
+            cached.checksum.get_or_init(|| checksum.clone());
+        }
         if self.verifier.get().is_none()
             && self.is_to_be_verified()
             && let Some(verifier) = Verifier::new(checksum, size)

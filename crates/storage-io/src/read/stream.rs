@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 
+use super::cached;
 use super::fetch::Fetch;
 use super::pace::{MIN_PIECE, Pace};
 use super::plan::{FIRST_PIECE, Plan, ReadStart, SHORT, begin, confirm, start_piece};
@@ -41,8 +42,19 @@ impl ReadStream {
         self.range.clone()
     }
 
+    pub(super) fn of(metadata: Metadata, range: Range<u64>, body: Body) -> Self {
+        Self {
+            metadata,
+            range,
+            body,
+        }
+    }
+
     /// Returns once the first bytes are here. Until then, the read can start again unnoticed.
     pub(crate) async fn open(source: Arc<Source>, range: ByteRange, plan: Plan) -> Result<Self> {
+        if cached::has_part_in(&source, range, plan) {
+            return cached::stream(&source, range, plan).await;
+        }
         let (feed, wanted) = match begin(&source, range, plan).await? {
             ReadStart::Empty(wanted) => (Feed::Ended, wanted),
             ReadStart::Whole(fetch) => {

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::Resources;
 use super::backpressure::Backpressure;
 use super::hedge::Hedger;
+use crate::cache::StoreCache;
 use crate::config::{Plugins, Settings};
 
 /// How long after being throttled the handle holds back.
@@ -33,6 +34,7 @@ pub(crate) struct Store {
     pub(crate) id: StoreId,
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) settings: Settings,
+    pub(crate) cache: Option<Arc<StoreCache>>,
     pub(crate) resources: Arc<Resources>,
     pub(crate) hedger: Hedger,
     /// Whether it has refused a read on the condition of the very version that it holds.
@@ -51,6 +53,7 @@ impl Store {
         settings: Settings,
         resources: Arc<Resources>,
         plugins: Arc<Plugins>,
+        cache: Option<Arc<StoreCache>>,
     ) -> Self {
         Self {
             backpressure: Backpressure::new(resources.retry_budget, settings.total_timeout),
@@ -58,6 +61,7 @@ impl Store {
             id,
             backend,
             settings,
+            cache,
             resources,
             hedger: Hedger::default(),
             refuses_own_versions: AtomicBool::new(false),

@@ -13,6 +13,7 @@ use storage_core::{
     Context, Error, ErrorKind, Key, Location, Printable, Properties, Registry, Result, keys,
 };
 
+use crate::cache::StoreCache;
 use crate::config::{AccessConfig, Config, Plugins, Prefix, Scope, Settings};
 use crate::layered;
 use crate::request::{CanonicalStore, Resources, Store, StoreId};
@@ -257,6 +258,7 @@ impl Router {
                 backend = layered(layer.clone(), backend);
             }
         }
+        let cache = StoreCache::open(&context, &route.canonical.name, &mut backend)?;
         // No scope changes what the disk lets a process do, so it copies and renames across them.
         let is_disk = location.scheme() == "file";
         let id = StoreId {
@@ -264,7 +266,7 @@ impl Router {
             scope: route.scopes.last().copied().filter(|_| !is_disk),
         };
         let resources = self.resources.clone();
-        Ok(Store::new(id, backend, settings, resources, plugins))
+        Ok(Store::new(id, backend, settings, resources, plugins, cache))
     }
 
     /// A login for every host would go to whichever one a caller names.

@@ -1,6 +1,7 @@
 //! Tests of the handle through its public API, on the memory backend and a paused clock.
 
 mod budgets;
+mod cache;
 mod checksums;
 mod cloud_keys;
 mod deletes;

@@ -19,7 +19,7 @@ use reqsign_aws_v4::{Credential, RequestSigner};
 use reqsign_core::SignRequest;
 use storage_cloud::reqsign::{misconfigured, signing_context, signing_error, timestamp};
 use storage_cloud::{Cloud, ErrorTable, Settings, Source, wire};
-use storage_core::{Properties, Result, async_trait};
+use storage_core::{Properties, Result, Secret, async_trait};
 
 use self::role::{Role, TokenService};
 use crate::config::expand;
@@ -116,6 +116,12 @@ impl Cloud for Aws {
 
     fn expires_at(credential: &Credential) -> Option<SystemTime> {
         credential.expires_in.map(|time| time.as_system_time())
+    }
+
+    fn identity(credential: &Credential) -> Option<Secret> {
+        let (id, secret) = (&credential.access_key_id, &credential.secret_access_key);
+        let token = credential.session_token.as_deref().unwrap_or_default();
+        Some(format!("{id}\n{secret}\n{token}").into())
     }
 
     async fn sign(&self, head: &mut Parts, credential: &Credential) -> Result<()> {

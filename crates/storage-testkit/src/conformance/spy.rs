@@ -87,6 +87,10 @@ impl fmt::Debug for Spy {
 
 #[async_trait]
 impl Layer for Spy {
+    fn is_transparent(&self) -> bool {
+        true
+    }
+
     fn capabilities(&self, next: &Next) -> Capabilities {
         self.0.lock().backend.get_or_insert_with(|| next.clone());
         next.capabilities()

@@ -25,6 +25,10 @@ macro_rules! attempt {
 
 #[async_trait]
 impl Layer for Faults {
+    fn is_transparent(&self) -> bool {
+        true
+    }
+
     /// A delay is a stall that the backend cannot see, so the handle must time each call.
     fn capabilities(&self, next: &Next) -> Capabilities {
         next.capabilities().without(Capability::OwnTimeouts)

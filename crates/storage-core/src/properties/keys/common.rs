@@ -29,6 +29,14 @@ declare_keys! {
     HEDGE_WRITES = Key::flag("io.hedge-writes");
     /// Whether a whole read is checked against the checksum that the store holds.
     VERIFY_CHECKSUMS = Key::flag("io.verify-checksums");
+    /// The folder of the read cache. Setting it turns the cache on.
+    CACHE_DIR = Key::text("cache.dir");
+    /// The most bytes that the read cache keeps on disk.
+    CACHE_MAX_SIZE = Key::size("cache.max-size");
+    /// The most bytes that the read cache keeps in memory.
+    CACHE_MEMORY_SIZE = Key::size("cache.memory-size");
+    /// Globs of the keys whose objects never change, separated by commas.
+    CACHE_IMMUTABLE = Key::text("cache.immutable");
     /// The only schemes that the handle serves, separated by commas.
     ALLOWED_SCHEMES = Key::text("io.allowed-schemes");
     /// The only folder that the handle serves. A handle's `scoped` sets it.

@@ -11,7 +11,7 @@ use iceberg::{CatalogBuilder, Result, Runtime};
 use iceberg_catalog_rest::AuthManager;
 use lru::LruCache;
 use parking_lot::Mutex;
-use storage_io::Storage;
+use storage_io::{Properties, Storage};
 
 use super::RestCatalog;
 use super::config::settle_login;
@@ -44,12 +44,18 @@ impl RestCatalogBuilder {
         self
     }
 
-    async fn open(self, mut given: HashMap<String, String>) -> Result<RestCatalog> {
+    async fn open(mut self, mut given: HashMap<String, String>) -> Result<RestCatalog> {
         let uri = given.get_mut("uri").filter(|uri| !uri.trim().is_empty());
         let uri = uri.ok_or_else(|| invalid("set the property `uri` to the catalog's URL"))?;
         *uri = uri.trim().trim_end_matches('/').to_owned();
         if self.auth_manager.is_none() {
             settle_login(&mut given)?;
+        }
+        // Later the user's settings of the cache could not be told from the server's.
+        let mut cache: Properties = given.iter().collect();
+        cache.retain(|name| name.starts_with("cache."));
+        if !cache.is_empty() {
+            self.options.handles = self.options.handles.handle(cache)?.into();
         }
         Ok(RestCatalog {
             tables: Arc::new(Tables::new(self.options, &given).await?),
