@@ -30,7 +30,7 @@ mod names;
 use std::sync::Arc;
 
 use storage_cloud::ForeignKeys;
-use storage_core::{Backend, Context, Factory, Key, Location, Properties, Result};
+use storage_core::{Backend, Context, Factory, Key, Location, Properties, Result, async_trait};
 
 use crate::blob::BlobStore;
 use crate::container::Container;
@@ -50,6 +50,7 @@ impl AzureFactory {
     }
 }
 
+#[async_trait]
 impl Factory for AzureFactory {
     fn schemes(&self) -> Vec<String> {
         SCHEMES.iter().map(|&scheme| scheme.to_owned()).collect()
@@ -81,6 +82,14 @@ impl Factory for AzureFactory {
         if let Some(account) = container::account_at(location, properties) {
             auth::keep_only(&account, properties);
         }
+    }
+
+    async fn list_buckets(
+        &self,
+        context: &Context,
+        token: Option<&str>,
+    ) -> Result<(Vec<String>, Option<String>)> {
+        blob::list_containers::page(context, token).await
     }
 }
 

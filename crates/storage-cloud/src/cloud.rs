@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use storage_core::{Key, Location, Properties, Result, Secret, async_trait};
+use storage_core::{Context, Key, Location, Properties, Result, Secret, async_trait};
 use storage_http::TransportSettings;
 
 use crate::{ErrorTable, Source};
@@ -73,4 +73,11 @@ pub struct Settings {
 /// A cloud's `own` keys, and those that every cloud reads.
 pub fn with_shared_keys(own: &[Key]) -> Vec<Key> {
     [own, storage_http::keys::HTTP, storage_core::keys::CATALOG].concat()
+}
+
+/// `context` with a bucket named, to open a client for a call that is about no bucket.
+pub fn with_any_bucket(context: &Context) -> Result<Context> {
+    let mut context = context.clone();
+    context.root = format!("{}://any-bucket/", context.root.scheme()).parse()?;
+    Ok(context)
 }

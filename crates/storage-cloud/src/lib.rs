@@ -29,7 +29,7 @@ pub mod wire;
 pub mod xml;
 
 pub use client::Client;
-pub use cloud::{Cloud, Settings, with_shared_keys};
+pub use cloud::{Cloud, Settings, with_any_bucket, with_shared_keys};
 pub use credentials::{Source, own_credentials};
 pub use customer_key::CustomerKey;
 pub use foreign::ForeignKeys;

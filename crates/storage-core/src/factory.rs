@@ -5,11 +5,15 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::{Backend, CredentialProvider, Key, Location, Properties, RequestSigner, Result};
+use crate::{
+    Backend, CredentialProvider, Error, ErrorKind, Key, Location, Properties, RequestSigner, Result,
+};
 
 /// Opens the backends of some schemes.
+#[async_trait]
 pub trait Factory: Send + Sync + 'static {
     /// The schemes that this serves. They are aliases: `s3://b/k` and `s3a://b/k` are one object.
     fn schemes(&self) -> Vec<String>;
@@ -57,6 +61,18 @@ pub trait Factory: Send + Sync + 'static {
     /// in, such as another account's key, when a handle is scoped to it.
     fn narrow(&self, location: &Location, properties: &mut Properties) {
         let _ = (location, properties);
+    }
+
+    /// One attempt at a page of the buckets that the credentials may see: their names, as
+    /// authorities, and the token for the next page. [`Context::root`] has no authority.
+    async fn list_buckets(
+        &self,
+        context: &Context,
+        token: Option<&str>,
+    ) -> Result<(Vec<String>, Option<String>)> {
+        let _ = (context, token);
+        let why = "this scheme has no buckets to list";
+        Err(Error::new(ErrorKind::Unsupported, why))
     }
 }
 

@@ -84,6 +84,9 @@ pub struct Metadata {
     pub size: u64,
     /// When it was last written, where the store says.
     pub modified: Option<SystemTime>,
+    /// When a file was last written, moved or given other rights. Unlike `modified`, no program
+    /// can set it back. Only a disk says.
+    pub changed: Option<SystemTime>,
     /// Its version, where the store gives one.
     pub version: Option<Version>,
     /// Its attributes. A listing leaves them empty.
@@ -96,6 +99,7 @@ impl Metadata {
         Self {
             size,
             modified: None,
+            changed: None,
             version: None,
             attributes: Attributes::default(),
         }

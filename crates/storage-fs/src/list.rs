@@ -136,7 +136,9 @@ impl Listing<'_> {
             names += 1;
             let holds_the_start =
                 self.request.recursive && row.is_directory() && after.starts_with(&row.name);
-            if row.name.as_str() > after || holds_the_start {
+            let is_wanted =
+                !self.levels.is_empty() || row.name.starts_with(&self.request.name_start);
+            if is_wanted && (row.name.as_str() > after || holds_the_start) {
                 rows.push(row);
             }
         }

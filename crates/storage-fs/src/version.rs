@@ -23,9 +23,9 @@ pub(crate) fn of(stat: &Stat) -> Version {
 }
 
 pub(crate) fn metadata(stat: &Stat) -> Metadata {
-    Metadata::new(stat.size)
-        .with_modified(stat.modified)
-        .with_version(of(stat))
+    let mut metadata = Metadata::new(stat.size).with_modified(stat.modified);
+    metadata.changed = stat.changed;
+    metadata.with_version(of(stat))
 }
 
 /// The time now, but later than any that this process was given before.

@@ -34,6 +34,10 @@ impl Address {
         ))
     }
 
+    pub(crate) fn buckets_url(&self) -> String {
+        format!("{}/storage/v1/b", self.endpoint)
+    }
+
     pub(crate) fn list_url(&self) -> String {
         format!("{}/storage/v1/b/{}/o", self.endpoint, self.name)
     }

@@ -7,7 +7,7 @@ declare_keys! {
     pub(crate) GCS:
     /// The service's URL, in place of `https://storage.googleapis.com`.
     GCS_ENDPOINT = Key::url("gcs.service.host").or(&["gcs.endpoint", "gcs.service.path"]);
-    /// The caller's project. Accepted because catalogs send it; no call on objects needs it.
+    /// The project whose buckets are listed. No call on objects needs it.
     GCS_PROJECT_ID = Key::text("gcs.project-id");
     /// The project to bill, for a requester-pays bucket.
     GCS_USER_PROJECT = Key::text("gcs.user-project");

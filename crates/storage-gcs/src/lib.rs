@@ -21,6 +21,7 @@ mod generation;
 mod insert;
 mod keys;
 mod list;
+mod list_buckets;
 mod multipart;
 mod presign;
 mod read;
@@ -29,7 +30,7 @@ mod resumable;
 
 use std::sync::Arc;
 
-use storage_core::{Backend, Context, Factory, Key, Result};
+use storage_core::{Backend, Context, Factory, Key, Result, async_trait};
 
 const SCHEMES: &[&str] = &["gs", "gcs"];
 
@@ -45,6 +46,7 @@ impl GcsFactory {
     }
 }
 
+#[async_trait]
 impl Factory for GcsFactory {
     fn schemes(&self) -> Vec<String> {
         SCHEMES.iter().map(|&scheme| scheme.to_owned()).collect()
@@ -60,6 +62,14 @@ impl Factory for GcsFactory {
 
     fn key_for(&self, name: &str, value: &str) -> Option<Key> {
         foreign::FOREIGN.key_for(name, value)
+    }
+
+    async fn list_buckets(
+        &self,
+        context: &Context,
+        token: Option<&str>,
+    ) -> Result<(Vec<String>, Option<String>)> {
+        list_buckets::page(context, token).await
     }
 }
 

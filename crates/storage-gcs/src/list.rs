@@ -15,12 +15,13 @@ pub(crate) async fn page(
     prefix: &Location,
     list: &ListRequest,
 ) -> Result<ListPage> {
-    if prefix.key().len() > MAX_KEY_BYTES {
+    let start = list.key_start(prefix.key());
+    if start.len() > MAX_KEY_BYTES {
         return Ok(ListPage::default());
     }
     let request = bucket
         .request(Method::GET, bucket.address.list_url(), prefix)
-        .query("prefix", prefix.key())
+        .query("prefix", start)
         .query("fields", FIELDS)
         .query("prettyPrint", "false");
     // The limit is Google's default. fake-gcs-server has none, and repeats folders on every page.

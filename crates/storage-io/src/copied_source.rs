@@ -14,7 +14,7 @@ const CLOCK_SKEW: Duration = Duration::from_secs(24 * 3600);
 
 /// The state of an object as it was copied.
 pub(crate) struct CopiedSource {
-    metadata: Metadata,
+    pub(crate) metadata: Metadata,
     /// Of its bytes, where a new write of the same size might not change its metadata.
     hash: Option<DefaultHasher>,
 }

@@ -3,8 +3,7 @@
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use storage_core::{
-    Attributes, Capability, Condition, CopyRequest, Effect, Error, ErrorKind, Metadata, Result,
-    WriteId,
+    Capability, Condition, CopyRequest, Effect, Error, ErrorKind, Metadata, Result, WriteId,
 };
 
 use crate::Written;
@@ -40,40 +39,53 @@ pub struct Renamed {
 struct CopyArgs {
     from: Call,
     to: Call,
-    condition: Condition,
+    options: CopyOptions,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct CopyOptions {
+    pub(crate) condition: Condition,
+    /// For a source that has none.
+    pub(crate) content_type: Option<&'static str>,
 }
 
 impl CopyArgs {
     fn new(from: Call, to: Call) -> Self {
-        let condition = Condition::None;
-        Self {
-            from,
-            to,
-            condition,
-        }
+        let options = CopyOptions::default();
+        Self { from, to, options }
     }
 
-    fn run<T, F>(self, work: fn(Target, Target, Condition) -> F) -> BoxFuture<'static, Result<T>>
+    fn run<T, F>(self, work: fn(Target, Target, CopyOptions) -> F) -> BoxFuture<'static, Result<T>>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
         Box::pin(self.to.on_object(move |to| async move {
             let from = self.from.object()?;
-            require_condition(&to, &self.condition)?;
-            work(from, to, self.condition).await
+            require_condition(&to, &self.options.condition)?;
+            work(from, to, self.options).await
         }))
     }
 }
 
 impl CopyObject {
+    /// Also gives the source as it was copied.
+    pub(crate) async fn with(mut self, options: CopyOptions) -> Result<(Written, Metadata)> {
+        self.0.options = options;
+        let copy = self.0.run(|from, to, options| async move {
+            let (written, source) = copy(&from, &to, &options, None).await?;
+            Ok((written, source.metadata))
+        });
+        copy.await
+    }
+
     pub(crate) fn new(from: Call, to: Call) -> Self {
         Self(CopyArgs::new(from, to))
     }
 
     /// Fails with `AlreadyExists` if there is an object at the destination.
     pub fn if_absent(mut self) -> Self {
-        self.0.condition = Condition::IfAbsent;
+        self.0.options.condition = Condition::IfAbsent;
         self
     }
 }
@@ -83,20 +95,24 @@ impl IntoFuture for CopyObject {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.0.run(
-            |from, to, condition| async move { Ok(copy(&from, &to, &condition, None).await?.0) },
-        )
+        self.0
+            .run(|from, to, options| async move { Ok(copy(&from, &to, &options, None).await?.0) })
     }
 }
 
 impl Rename {
+    pub(crate) fn with(mut self, options: CopyOptions) -> Self {
+        self.0.options = options;
+        self
+    }
+
     pub(crate) fn new(from: Call, to: Call) -> Self {
         Self(CopyArgs::new(from, to))
     }
 
     /// Fails with `AlreadyExists` if there is an object at the destination.
     pub fn if_absent(mut self) -> Self {
-        self.0.condition = Condition::IfAbsent;
+        self.0.options.condition = Condition::IfAbsent;
         self
     }
 }
@@ -110,20 +126,18 @@ impl IntoFuture for Rename {
     }
 }
 
-async fn rename(from: Target, to: Target, condition: Condition) -> Result<Renamed> {
+async fn rename(from: Target, to: Target, options: CopyOptions) -> Result<Renamed> {
+    let condition = &options.condition;
     from.require(Capability::Delete, "deletes")
         .map_err(|e| from.label(e))?;
     if is_same_object(&from, &to) {
         // A copy and a delete would lose it.
-        copy(&from, &to, &condition, None).await?;
+        copy(&from, &to, &options, None).await?;
         return Ok(Renamed { atomic: true });
     }
     let is_one_store = from.store.id == to.store.id;
     if is_one_store && to.has(Capability::AtomicRename) {
-        let attempt = || {
-            to.backend()
-                .rename(&from.location, &to.location, &condition)
-        };
+        let attempt = || to.backend().rename(&from.location, &to.location, condition);
         match to.request(Replay::Unsafe, Lane::Single, 0, attempt).await {
             Ok(()) => return Ok(Renamed { atomic: true }),
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(from.label(error)),
@@ -133,11 +147,11 @@ async fn rename(from: Target, to: Target, condition: Condition) -> Result<Rename
     }
     // A store that copies by itself knows its keys apart.
     let may_be_one = !(is_one_store && to.has(Capability::Copy));
-    if may_be_one && proves_same_object(&from, &to, &condition).await? {
+    if may_be_one && proves_same_object(&from, &to, condition).await? {
         return Ok(Renamed { atomic: true });
     }
     let id = (may_be_one && share_marks(&from, &to)).then(WriteId::random);
-    let (_, copied) = copy(&from, &to, &condition, id).await?;
+    let (_, copied) = copy(&from, &to, &options, id).await?;
     match copied.delete(&from, id).await {
         Ok(()) => Ok(Renamed { atomic: false }),
         Err(error) => {
@@ -151,7 +165,7 @@ async fn rename(from: Target, to: Target, condition: Condition) -> Result<Rename
 async fn copy(
     from: &Target,
     to: &Target,
-    condition: &Condition,
+    options: &CopyOptions,
     id: Option<WriteId>,
 ) -> Result<(Written, CopiedSource)> {
     let mut restarts = Attempts::new(Replay::Harmless);
@@ -159,7 +173,7 @@ async fn copy(
         let stat = async || from.stat().await.map_err(|error| from.label(error));
         let (mut source, _) = stat().await?;
         loop {
-            let error = match copy_within(from, to, condition, &source).await {
+            let error = match copy_within(from, to, options, &source).await {
                 Ok(written) => return Ok((written, CopiedSource::new(source))),
                 Err(error) if is_declined(&error) => break,
                 Err(error) if error.kind() == ErrorKind::NotFound => error,
@@ -180,7 +194,7 @@ async fn copy(
         let stream = stream_whole(from.clone())
             .await
             .map_err(|e| from.label(e))?;
-        let mut options = options(to, condition, stream.metadata());
+        let mut options = options.to_write(to, stream.metadata());
         options.id = id;
         let mut source = CopiedSource::new(stream.metadata().clone());
         let stream = stream.inspect_ok(|bytes| source.note(bytes));
@@ -203,28 +217,31 @@ async fn copy(
 async fn copy_within(
     from: &Target,
     to: &Target,
-    condition: &Condition,
+    options: &CopyOptions,
     source: &Metadata,
 ) -> Result<Written> {
     if is_same_object(from, to) {
-        return match condition.refusal() {
+        return match options.condition.refusal() {
             Some(kind) => Err(Error::new(kind, "")),
             None => Ok(Written::new(to, source.size, source.version.clone())),
         };
     }
-    let marked = options(to, condition, source).marked(to, false);
+    let marked = options.to_write(to, source).marked(to, false);
     let request = CopyRequest::new(source.clone(), marked.request.clone());
     let attempt = || to.backend().copy(&from.location, &to.location, &request);
     publish(to, &marked, source.size, 0, attempt).await
 }
 
-fn options(to: &Target, condition: &Condition, source: &Metadata) -> WriteOptions {
-    let mut options = WriteOptions::default();
-    options.request.condition = condition.clone();
-    options.request.attributes = match to.has(Capability::Attributes) {
-        true => attributes::for_copy(&source.attributes, &to.location),
-        false => Attributes::default(),
-    };
-    options.size_hint = Some(source.size);
-    options
+impl CopyOptions {
+    fn to_write(&self, to: &Target, source: &Metadata) -> WriteOptions {
+        let mut options = WriteOptions::default();
+        options.request.condition = self.condition.clone();
+        if to.has(Capability::Attributes) {
+            let mut kept = attributes::for_copy(&source.attributes, &to.location);
+            kept.content_type = kept.content_type.or(self.content_type.map(str::to_owned));
+            options.request.attributes = kept;
+        }
+        options.size_hint = Some(source.size);
+        options
+    }
 }

@@ -24,6 +24,7 @@
 //! # Ok(()) }
 //! ```
 
+mod buckets;
 mod builder;
 mod cache;
 mod call;
@@ -42,6 +43,7 @@ mod router;
 mod same_object;
 mod serialize;
 mod storage;
+pub mod sync;
 mod write;
 
 pub use builder::StorageBuilder;

@@ -11,7 +11,7 @@ use crate::delete::delete_one;
 use crate::request::{Lane, Replay, Target};
 
 /// The coarsest step of a file's time, and so how far apart two protocols may put it.
-const CLOCK_GRAIN: Duration = Duration::from_secs(2);
+pub(crate) const CLOCK_GRAIN: Duration = Duration::from_secs(2);
 
 /// Whether their names say so.
 pub(crate) fn is_same_object(from: &Target, to: &Target) -> bool {
@@ -72,7 +72,7 @@ fn look_alike(a: &Metadata, b: &Metadata) -> bool {
 }
 
 /// Whether an empty object that is written beside one shows beside the other.
-async fn share_a_probe(written: &Target, observed: &Target) -> Result<bool> {
+pub(crate) async fn share_a_probe(written: &Target, observed: &Target) -> Result<bool> {
     let id = WriteId::random().to_string();
     let [written, observed] = [written, observed].map(|target| {
         let key = format!("{}.probe-{id:.12}", target.location.key());

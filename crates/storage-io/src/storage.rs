@@ -601,7 +601,7 @@ impl Storage {
         }
     }
 
-    fn call(&self, operation: Operation, location: impl IntoLocation) -> Call {
+    pub(crate) fn call(&self, operation: Operation, location: impl IntoLocation) -> Call {
         Call {
             router: self.router.clone(),
             operation,

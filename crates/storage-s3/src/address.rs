@@ -105,6 +105,15 @@ impl Address {
         })
     }
 
+    /// The URL for calls on no bucket.
+    pub(crate) fn service_url(&self, region: &str) -> Result<String> {
+        let (base, names_bucket) = self.base(region)?;
+        Ok(match names_bucket {
+            true => base.replacen(&format!("://{}.", self.bucket), "://", 1) + "/",
+            false => base + "/",
+        })
+    }
+
     pub(crate) fn object_url(&self, region: &str, key: &str) -> Result<String> {
         let key = escape_key(key)?;
         let (base, names_bucket) = self.base(region)?;

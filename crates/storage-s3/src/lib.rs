@@ -18,6 +18,7 @@ mod extras;
 mod foreign;
 mod keys;
 mod list;
+mod list_buckets;
 mod options;
 mod presign;
 mod read;
@@ -28,7 +29,7 @@ mod upload;
 use std::sync::Arc;
 
 use storage_cloud::ForeignKeys;
-use storage_core::{Backend, Context, Factory, Key, Result};
+use storage_core::{Backend, Context, Factory, Key, Result, async_trait};
 
 const SCHEMES: &[&str] = &["s3", "s3a", "s3n"];
 
@@ -44,6 +45,7 @@ impl S3Factory {
     }
 }
 
+#[async_trait]
 impl Factory for S3Factory {
     fn schemes(&self) -> Vec<String> {
         SCHEMES.iter().map(|&scheme| scheme.to_owned()).collect()
@@ -64,6 +66,14 @@ impl Factory for S3Factory {
 
     fn is_for_other_stores(&self, name: &str, store: &str) -> bool {
         ForeignKeys::is_for_other_stores(name, store)
+    }
+
+    async fn list_buckets(
+        &self,
+        context: &Context,
+        token: Option<&str>,
+    ) -> Result<(Vec<String>, Option<String>)> {
+        list_buckets::page(context, token).await
     }
 }
 

@@ -19,17 +19,15 @@ const AFTER: &str = "after:";
 pub(crate) type Plus = &'static str;
 
 pub(crate) async fn page(bucket: &Bucket, at: &Location, list: &ListRequest) -> Result<ListPage> {
-    if at.key().len() > MAX_KEY_BYTES {
+    let start = list.key_start(at.key());
+    if start.len() > MAX_KEY_BYTES {
         return Ok(ListPage::default());
     }
     let fetch = async |order: StartAfter| {
         let after = list.start_after.as_deref();
         let after = after.filter(|_| !bucket.address.is_express());
         let after = after.and_then(|key| order.bound(at.key(), key));
-        Listing::fetch(bucket, at, at.key(), |request| {
-            position(request, list, after)
-        })
-        .await
+        Listing::fetch(bucket, at, &start, |request| position(request, list, after)).await
     };
     let known = bucket.start_after.get().copied();
     let is_first_start = known.is_none() && list.start_after.is_some();

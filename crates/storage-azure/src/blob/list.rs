@@ -18,6 +18,7 @@ pub(super) async fn page(
     prefix: &Location,
     options: &ListRequest,
 ) -> Result<ListPage> {
+    let key_start = options.key_start(prefix.key());
     names::check_key(prefix.key())?;
     let mut request = store
         .on_container(Method::GET, prefix, "list")
@@ -27,7 +28,7 @@ pub(super) async fn page(
         .spare_connections(options.spare_connections);
     let start = options.start_after.as_deref().filter(|_| options.recursive);
     let optional = [
-        ("prefix", Some(prefix.key())),
+        ("prefix", Some(key_start.as_str())),
         ("delimiter", (!options.recursive).then_some("/")),
         (
             "startFrom",

@@ -4,6 +4,7 @@ mod copy;
 mod delegation;
 mod delete;
 mod list;
+pub(crate) mod list_containers;
 mod presign;
 mod read;
 mod stored_checksum;

@@ -22,6 +22,16 @@ pub struct ListRequest {
     /// Whether the listing feeds a delete. A backend with links or real directories then follows
     /// no link, and lists both as [`ListEntry::Marker`].
     pub for_delete: bool,
+    /// How the names in the folder must start. It holds no `/`. The handle drops other rows, so a
+    /// backend may ignore this.
+    pub name_start: String,
+}
+
+impl ListRequest {
+    /// What every wanted key starts with, in the folder whose key is `prefix`.
+    pub fn key_start(&self, prefix: &str) -> String {
+        [prefix, &self.name_start].concat()
+    }
 }
 
 /// One row of a page. Keys are whole, not relative to the prefix.
@@ -71,7 +81,7 @@ impl ListPage {
     }
 
     /// The page that `request` asks for under the key `prefix`, for a store that keeps its keys in
-    /// byte order. This does the folders, `start_after` and the token.
+    /// byte order. This does the folders, `name_start`, `start_after` and the token.
     ///
     /// `seek` gives the first object whose key is equal to or greater than its argument, which
     /// always starts with `prefix`.
@@ -99,13 +109,13 @@ impl ListPage {
         };
         let start = request.token.as_ref().max(request.start_after.as_ref());
         let start = start.map_or("", String::as_str).max(prefix);
-        let mut entries = Vec::new();
+        let (wanted, mut entries) = (request.key_start(prefix), Vec::new());
         while start.starts_with(prefix) {
             let after = entries.last().map_or(start, ListEntry::key);
             // `0` follows `/`, so `d0` is the first key past everything in the folder `d/`.
             let from = folder_of(after).map_or_else(|| format!("{after}\0"), |folder| folder + "0");
-            let Some((key, metadata)) = seek(&from)?.filter(|(key, _)| key.starts_with(prefix))
-            else {
+            let found = seek(from.as_str().max(&wanted))?;
+            let Some((key, metadata)) = found.filter(|(key, _)| key.starts_with(&wanted)) else {
                 break;
             };
             if entries.len() == PAGE_ROWS {

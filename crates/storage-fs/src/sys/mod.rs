@@ -46,6 +46,7 @@ pub(crate) struct Stat {
     pub(crate) kind: Kind,
     pub(crate) size: u64,
     pub(crate) modified: SystemTime,
+    pub(crate) changed: Option<SystemTime>,
     pub(crate) inode: u64,
     pub(crate) names: u64,
     pub(crate) mode: u32,

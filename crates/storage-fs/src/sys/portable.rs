@@ -183,6 +183,7 @@ fn convert(metadata: Metadata) -> Stat {
         kind: metadata.file_type().into(),
         size: metadata.len(),
         modified: metadata.modified().unwrap_or(UNIX_EPOCH),
+        changed: None,
         inode: 0,
         names: 0,
         mode: 0o700,

@@ -233,14 +233,14 @@ fn is_any(error: &io::Error, errnos: &[Errno]) -> bool {
 impl From<fs::Stat> for Stat {
     #[allow(clippy::unnecessary_cast, reason = "the widths differ by system")]
     fn from(raw: fs::Stat) -> Self {
-        let seconds = raw.st_mtime as i64;
-        let whole = Duration::from_secs(seconds.unsigned_abs());
-        let fraction = Duration::from_nanos(raw.st_mtime_nsec as u64);
-        let second = match seconds {
-            0.. => UNIX_EPOCH.checked_add(whole),
-            _ => UNIX_EPOCH.checked_sub(whole),
+        let time = |seconds: i64, nanos: u64| {
+            let whole = Duration::from_secs(seconds.unsigned_abs());
+            let second = match seconds {
+                0.. => UNIX_EPOCH.checked_add(whole),
+                _ => UNIX_EPOCH.checked_sub(whole),
+            };
+            second?.checked_add(Duration::from_nanos(nanos))
         };
-        let modified = second.and_then(|time| time.checked_add(fraction));
         Self {
             kind: match FileType::from_raw_mode(raw.st_mode) {
                 FileType::RegularFile => Kind::File,
@@ -249,7 +249,8 @@ impl From<fs::Stat> for Stat {
                 _ => Kind::Special,
             },
             size: raw.st_size as u64,
-            modified: modified.unwrap_or(UNIX_EPOCH),
+            modified: time(raw.st_mtime as i64, raw.st_mtime_nsec as u64).unwrap_or(UNIX_EPOCH),
+            changed: time(raw.st_ctime as i64, raw.st_ctime_nsec as u64),
             inode: raw.st_ino as u64,
             names: raw.st_nlink as u64,
             mode: raw.st_mode as u32,

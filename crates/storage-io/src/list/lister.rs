@@ -139,6 +139,10 @@ impl Lister {
             self.running.insert(at, (segment, next_page));
         }
         self.split(round, 2 * keys_known.div_ceil(self.page_size));
+        if !self.request.name_start.is_empty() {
+            let start = self.request.key_start(self.target.location.key());
+            rows.retain(|row| row.key().starts_with(&start));
+        }
         if !self.given_before.is_empty() {
             rows.retain(|row| self.given_before.binary_search(&row_digest(row)).is_err());
         }
@@ -203,7 +207,7 @@ impl Lister {
 
     fn guess_points(&self, segment: &Segment, rows: &[ListEntry]) -> Vec<String> {
         let keys: Vec<&str> = rows.iter().map(ListEntry::key).collect();
-        let prefix = self.target.location.key();
+        let prefix = &self.request.key_start(self.target.location.key());
         let reach = (2 * self.keys_proved / self.page_size).clamp(MIN_REACH, MAX_REACH);
         split_points::guess(segment, prefix, &keys, reach)
     }

@@ -58,6 +58,7 @@ struct Options {
     recursive: bool,
     start_after: Option<String>,
     ordered: bool,
+    name_start: String,
 }
 
 impl List {
@@ -67,6 +68,7 @@ impl List {
             recursive: false,
             start_after: None,
             ordered: false,
+            name_start: String::new(),
         };
         Self {
             options,
@@ -84,6 +86,24 @@ impl List {
     /// need not exist.
     pub fn start_after(mut self, relative_key: impl Into<String>) -> Self {
         self.options.start_after = Some(relative_key.into());
+        self
+    }
+
+    /// Lists only the names in the folder that start with `text`, and all in such folders if
+    /// recursive. The clouds list nothing else. A `/` in `text` is `InvalidLocation`.
+    ///
+    /// ```
+    /// # use storage_io::*; use storage_mem as _;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// # let storage = Storage::new();
+    /// storage.write("mem://lake/logs/2025-12-31", "").await?;
+    /// storage.write("mem://lake/logs/2026-01-01", "").await?;
+    /// let this_year = storage.list("mem://lake/logs").starting_with("2026-").await?;
+    /// assert_eq!(this_year.len(), 1);
+    /// # Ok(()) }
+    /// ```
+    pub fn starting_with(mut self, text: impl Into<String>) -> Self {
+        self.options.name_start = text.into();
         self
     }
 
@@ -165,6 +185,11 @@ impl Options {
         let prefix = target.location.clone();
         let mut request = ListRequest::default();
         request.recursive = self.recursive;
+        request.name_start.clone_from(&self.name_start);
+        if self.name_start.contains('/') {
+            let why = "the start of a name holds no `/`; list the folder that the name is in";
+            return Err(Error::new(ErrorKind::InvalidLocation, why));
+        }
         let start_after = self.start_after.as_ref().filter(|key| !key.is_empty());
         request.start_after = start_after.map(|key| format!("{}{key}", prefix.key()));
         Ok(Pages {

@@ -10,7 +10,7 @@ mod ranges;
 mod reader;
 mod source;
 mod stream;
-mod verify;
+pub(crate) mod verify;
 
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use md5::Digest;
 use storage_core::{Checksum, ChecksumAlgorithm, Error, ErrorKind, Result};
 
 /// Takes an object's bytes in order, and compares once it has had the last.
-pub(super) struct Verifier {
+pub(crate) struct Verifier {
     expected: Checksum,
     size: u64,
     hashed: u64,
@@ -22,10 +22,10 @@ enum Hasher {
 }
 
 /// The CRCs of pieces can be worked out side by side, and joined afterwards.
-pub(super) type Crc = crc_fast::Digest;
+pub(crate) type Crc = crc_fast::Digest;
 
 impl Verifier {
-    pub(super) fn new(expected: Checksum, size: u64) -> Option<Self> {
+    pub(crate) fn new(expected: Checksum, size: u64) -> Option<Self> {
         let algorithms = std::iter::once(expected.algorithm()).chain(expected.or_by);
         Some(Self {
             hashers: algorithms.map(Hasher::new).collect::<Option<_>>()?,
@@ -47,7 +47,7 @@ impl Verifier {
 
     /// Takes the `bytes` at `offset`, whose `crc` may be known. A reader that seeks may bring
     /// some again, or skip ahead, and so only those that come next count.
-    pub(super) fn update(&mut self, offset: u64, bytes: &[u8], crc: Option<&Crc>) -> Result<()> {
+    pub(crate) fn update(&mut self, offset: u64, bytes: &[u8], crc: Option<&Crc>) -> Result<()> {
         let end = offset + bytes.len() as u64;
         if (offset..end).contains(&self.hashed) {
             let new = &bytes[(self.hashed - offset) as usize..];

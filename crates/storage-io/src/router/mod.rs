@@ -10,9 +10,11 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use storage_core::__private::Registration;
 use storage_core::{
-    Context, Error, ErrorKind, Key, Location, Printable, Properties, Registry, Result, keys,
+    Backend, Context, Error, ErrorKind, Key, Location, Printable, Properties, Registry, Result,
+    keys,
 };
 
+use crate::buckets::BucketList;
 use crate::cache::StoreCache;
 use crate::config::{AccessConfig, Config, Plugins, Prefix, Scope, Settings};
 use crate::layered;
@@ -131,7 +133,8 @@ impl Router {
             return Ok(store.clone());
         }
         // Opened unlocked, as a factory may be slow. Of racing callers, all use the first.
-        let opened = Arc::new(self.open(location, &route)?);
+        let open = |context| route.registration.factory().open(&context);
+        let opened = Arc::new(self.open(location, &route, open)?);
         let mut cache = self.cache.lock();
         if !self.serves(location.scheme(), &route.registration) {
             return Ok(opened);
@@ -141,6 +144,15 @@ impl Router {
             cache.stores.pop_lru();
         }
         Ok(store)
+    }
+
+    /// A store whose folders are the buckets of `root`'s scheme.
+    pub(crate) fn bucket_list(&self, root: &Location) -> Result<Store> {
+        let route = self.route(root)?;
+        let factory = route.registration.clone();
+        self.open(root, &route, |context| {
+            Ok(Arc::new(BucketList { factory, context }))
+        })
     }
 
     pub(crate) fn properties(&self, location: &Location) -> Result<Properties> {
@@ -231,7 +243,12 @@ impl Router {
         }
     }
 
-    fn open(&self, location: &Location, route: &Route) -> Result<Store> {
+    fn open(
+        &self,
+        location: &Location,
+        route: &Route,
+        open: impl FnOnce(Context) -> Result<Arc<dyn Backend>>,
+    ) -> Result<Store> {
         let keys = route.keys();
         if self.is_vended_only(&keys)? && !self.is_covered(route, &keys) {
             let why = "credentials were vended for other prefixes, but none for this one";
@@ -249,7 +266,7 @@ impl Router {
         context.schemes = route.registration.factory().schemes().into();
         context.keys = keys[keys::COMMON.len()..].into();
 
-        let mut backend = route.registration.factory().open(&context)?;
+        let mut backend = open(context)?;
         for (scheme, layer) in &self.config.layers {
             if scheme
                 .as_ref()

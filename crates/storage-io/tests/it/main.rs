@@ -18,4 +18,5 @@ mod serialize;
 mod settling;
 mod stragglers;
 mod support;
+mod sync;
 mod writing;

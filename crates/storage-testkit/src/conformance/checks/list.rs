@@ -15,6 +15,7 @@ checks! {
     "list.prefix-is-folder" [List] => prefix_is_folder;
     "list.missing" [List] => missing;
     "list.start-after" [List] => start_after;
+    "list.name-start" [List] => name_start;
     "list.odd-keys" [List] => odd_keys;
     "list.spelling" [List] => spelling;
     "list.after-write" [Write, List] => after_write;
@@ -142,6 +143,28 @@ async fn start_after(p: &Probe<'_>) -> Step {
         &relative_keys(&tree, &level),
         &["a/", "a0", "z/"],
         "one level after `a-1`",
+    )
+}
+
+async fn name_start(p: &Probe<'_>) -> Step {
+    let tree = p.fixture().await?.join("tree/");
+    let list = |start| p.storage.list(&tree).ordered().starting_with(start);
+    for start in ["a", "a-", "a0", "z", "zz"] {
+        let entries = list(start).recursive().await?;
+        let wanted: Vec<_> = TREE
+            .into_iter()
+            .filter(|key| key.starts_with(start))
+            .collect();
+        are(
+            &relative_keys(&tree, &entries),
+            &wanted,
+            &format!("names that start with `{start}`"),
+        )?;
+    }
+    are(
+        &relative_keys(&tree, &list("z").await?),
+        &["z/"],
+        "one level of names that start with `z`",
     )
 }
 
