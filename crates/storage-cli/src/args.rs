@@ -7,8 +7,10 @@ use std::time::Duration;
 use clap::ValueHint::AnyPath;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand, value_parser};
-use storage_bundle::{ByteRange, Condition, Key, Properties, Version};
+use storage_bundle::sync::Filter;
+use storage_bundle::{ByteRange, Condition, Key, Printable, Properties, Version};
 
+use crate::failure::Failure;
 use crate::help::{self, examples};
 
 /// Reads and writes S3, GCS, Azure and disk, with the same results on each.
@@ -33,9 +35,16 @@ pub(crate) struct Args {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// List a folder
-    #[command(after_help = examples(&["storage --json ls -r s3://lake/t"]))]
+    /// List a folder, or the buckets of a scheme
+    #[command(after_help = examples(&[
+        "storage --json ls -r s3://lake/t",
+        "storage ls 's3://lake/logs/2026-*'",
+        "storage ls s3://",
+    ]))]
     Ls(Ls),
+    /// Count the objects in a folder, and their bytes
+    #[command(after_help = examples(&["storage du --depth 1 s3://lake"]))]
+    Du(Du),
     /// Show an object's size, time, version and attributes
     #[command(after_help = examples(&["storage stat s3://lake/t/head"]))]
     Stat {
@@ -59,14 +68,26 @@ pub(crate) enum Command {
         "echo 2 | storage put --if-version \"$seen\" s3://lake/t/head",
     ]))]
     Put(Put),
-    /// Copy an object, or all that is in a folder, between any two stores
+    /// Copy objects, or all that is in a folder, between any two stores
     #[command(after_help = examples(&[
-        "storage cp a.csv s3://lake/in/",
+        "storage cp a.csv b.csv s3://lake/in/",
         "storage cp -r s3://lake/t ./t",
     ]))]
     Cp(Cp),
-    /// Delete an object, or all that is in a folder
-    #[command(after_help = examples(&["storage rm -r s3://lake/tmp"]))]
+    /// Move objects, or all that is in a folder. Each is deleted only once it has arrived
+    #[command(after_help = examples(&["storage mv -r --include '*.csv' s3://lake/in s3://lake/done"]))]
+    Mv(Cp),
+    /// Make a folder hold what another holds, and copy only what differs
+    #[command(after_help = examples(&[
+        "storage sync --delete --exclude .git ./site s3://lake/site",
+        "storage sync --dry-run s3://lake/t gs://backup/t",
+    ]))]
+    Sync(SyncArgs),
+    /// Delete objects, or all that is in a folder
+    #[command(after_help = examples(&[
+        "storage rm -r s3://lake/tmp",
+        "storage rm -r --include '*.tmp' --dry-run s3://lake/t",
+    ]))]
     Rm(Rm),
     /// Print a URL that works without credentials
     #[command(after_help = examples(&["storage presign --expires 15m s3://lake/t/a.csv"]))]
@@ -162,7 +183,9 @@ pub(crate) struct Ls {
     /// List only what comes after this key, which is relative to the folder
     #[arg(long, value_name = "KEY")]
     pub(crate) start_after: Option<String>,
-    /// The folder to list
+    #[command(flatten)]
+    pub(crate) globs: Globs,
+    /// The folder to list. A last `*` stands for the rest of a name
     #[arg(value_hint = AnyPath)]
     pub(crate) url: String,
 }
@@ -201,20 +224,92 @@ impl WriteCondition {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Globs {
+    /// Take only what matches. With no `/`, a glob matches a name at any depth
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) include: Vec<String>,
+    /// Leave alone what matches, even if it is included
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+}
+
+impl Globs {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.include.is_empty() && self.exclude.is_empty()
+    }
+
+    pub(crate) fn filter(&self) -> Result<Filter, Failure> {
+        let [include, exclude] =
+            [&self.include, &self.exclude].map(|all| all.iter().map(String::as_str));
+        Filter::new(include, exclude).map_err(|error| Failure::usage(Printable(error.message())))
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    #[command(flatten)]
+    pub(crate) globs: Globs,
+    /// Change nothing, and print each location that would change
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Transfers {
+    #[command(flatten)]
+    pub(crate) selection: Selection,
+    /// How many objects to work on at once
+    #[arg(short, long, default_value_t = 64, value_parser = value_parser!(u16).range(1..=1024))]
+    pub(crate) jobs: u16,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Du {
+    /// Also count each folder, this many levels down
+    #[arg(
+        short,
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        alias = "max-depth"
+    )]
+    pub(crate) depth: usize,
+    #[command(flatten)]
+    pub(crate) globs: Globs,
+    /// The folder to count
+    #[arg(value_hint = AnyPath)]
+    pub(crate) url: String,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct Cp {
-    /// Copy all that is in the folder FROM into the folder TO
+    /// Take all that is in the folder FROM into the folder TO
     #[arg(short, long, short_alias = 'R')]
     pub(crate) recursive: bool,
     /// Fail for each object that is already there
     #[arg(long)]
     pub(crate) if_absent: bool,
-    /// How many objects to copy at once
-    #[arg(short, long, default_value_t = 64, value_parser = value_parser!(u16).range(1..=1024))]
-    pub(crate) jobs: u16,
-    /// A URL, a local path, or `-` for standard input
+    #[command(flatten)]
+    pub(crate) transfers: Transfers,
+    /// URLs or local paths. Several keep their names in the folder TO. For cp, `-` is standard input
+    #[arg(value_hint = AnyPath, required = true)]
+    pub(crate) from: Vec<String>,
+    /// If it ends in `/` or is a folder, an object keeps its name in it. For cp, `-` is standard output
+    #[arg(value_hint = AnyPath)]
+    pub(crate) to: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SyncArgs {
+    /// Also delete what FROM lacks, unless it is excluded or something fails
+    #[arg(long)]
+    pub(crate) delete: bool,
+    #[command(flatten)]
+    pub(crate) transfers: Transfers,
+    /// The folder to copy from
     #[arg(value_hint = AnyPath)]
     pub(crate) from: String,
-    /// If it ends in `/` or is a local folder, one object keeps its name inside it. `-` is standard output
+    /// The folder to bring up to date
     #[arg(value_hint = AnyPath)]
     pub(crate) to: String,
 }
@@ -228,12 +323,14 @@ pub(crate) struct Rm {
     #[arg(long, requires = "recursive")]
     pub(crate) allow_root: bool,
     /// Only if the object has this version
-    #[arg(long, value_name = "V", conflicts_with = "recursive")]
+    #[arg(long, value_name = "V", conflicts_with_all = ["recursive", "dry_run"])]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub(crate) if_version: Option<String>,
-    /// The object, or with -r the folder
-    #[arg(value_hint = AnyPath)]
-    pub(crate) url: String,
+    #[command(flatten)]
+    pub(crate) selection: Selection,
+    /// The objects, or with -r the folders
+    #[arg(value_hint = AnyPath, value_name = "URL", required = true)]
+    pub(crate) urls: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -257,6 +354,16 @@ pub(crate) enum Table {
         /// As of this version, not the latest
         #[arg(long, value_name = "N")]
         version: Option<u64>,
+        /// The table's folder
+        #[arg(value_hint = AnyPath)]
+        url: String,
+    },
+    /// Delete the log's older versions. The files that they name stay
+    #[command(after_help = examples(&["storage table expire s3://lake/t --retain-last 100"]))]
+    Expire {
+        /// How many versions to keep, the latest among them
+        #[arg(long, value_name = "N", alias = "keep", value_parser = value_parser!(u64).range(1..))]
+        retain_last: u64,
         /// The table's folder
         #[arg(value_hint = AnyPath)]
         url: String,

@@ -200,11 +200,13 @@ impl From<Error> for Failure {
                 message = format!("{message}: {root}");
             }
         }
-        let advice = match (error.kind(), error.effect()) {
-            (ErrorKind::UnknownScheme, _) => {
-                "`storage schemes` lists what this build serves; webdav, http and sftp are features to install it with"
+        let advice = match (error.kind(), error.effect(), error.location()) {
+            // The library's message is about linking crates.
+            (ErrorKind::UnknownScheme, _, Some(at)) => {
+                message = format!("{at}: unknown scheme `{}`", at.scheme());
+                &crate::hints::unknown_scheme(at.scheme())
             }
-            (ErrorKind::CredentialsMissing, Effect::NotApplied) => {
+            (ErrorKind::CredentialsMissing, Effect::NotApplied, _) => {
                 "give credentials with --config, --set or the provider's environment variables"
             }
             _ => error.advice(),
@@ -245,7 +247,7 @@ impl Display for Failure {
 }
 
 /// Quotes `word` so that a key pasted into a POSIX shell stays one word, and runs nothing.
-fn shell_word(word: &str) -> String {
+pub(crate) fn shell_word(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@".contains(c);
     match word.chars().all(is_plain) {
         true => word.to_owned(),
@@ -261,18 +263,13 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub(crate) fn add(&mut self, error: Error, output: &crate::output::Output) {
-        let failure = Failure::from(error);
+    pub(crate) fn add(&mut self, failure: Failure, output: &crate::output::Output) {
         output.failure(&failure);
         self.count += 1;
         let is_graver = |kept: &Failure| failure.effect() > kept.effect();
         if self.gravest.as_ref().is_none_or(is_graver) {
             self.gravest = Some(failure);
         }
-    }
-
-    pub(crate) fn count(&self) -> u64 {
-        self.count
     }
 
     /// The first failure that may have taken effect, or else the first, stands for all.

@@ -5,7 +5,7 @@ A URL is `scheme://bucket/key` or a local path. Keys are literal: nothing in the
 
 Examples:
   storage ls -r s3://lake/t
-  storage cp -r ./data gs://lake/data
+  storage sync ./data gs://lake/data
   storage --set s3.endpoint=http://localhost:9000 check s3://lake/scratch
 
 Exit codes:

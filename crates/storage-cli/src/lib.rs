@@ -5,6 +5,7 @@ mod args;
 mod commands;
 mod failure;
 mod help;
+mod hints;
 mod interrupt;
 mod locate;
 mod output;

@@ -1,8 +1,11 @@
-//! From what a person types to a location, and from a key to a place in a destination.
+//! From what a person types to a location.
 
 use std::path::{Component, Path, PathBuf, is_separator};
 
-use storage_bundle::{Error, ErrorKind, IntoLocation, Location, Result, Storage};
+use futures::TryStreamExt;
+use storage_bundle::{
+    Error, ErrorClass, ErrorKind, IntoLocation, Location, Registry, Result, Storage,
+};
 
 /// A URL is literal. A path, relative or not, means what it means to the shell.
 pub(crate) fn locate(text: &str) -> Result<Location> {
@@ -16,6 +19,8 @@ pub(crate) fn locate(text: &str) -> Result<Location> {
         first.ends_with(':') && text != first && (first.len() > 2 || rest.starts_with('/'));
     if is_url {
         return Location::parse(text);
+    } else if let Some(why) = slip(first, rest) {
+        return Err(Error::new(ErrorKind::InvalidLocation, why));
     }
     let path = absolute(Path::new(text)).map_err(|error| Error::from(error).not_applied());
     let location = path
@@ -25,6 +30,33 @@ pub(crate) fn locate(text: &str) -> Result<Location> {
     Ok(match last {
         Some("" | "." | "..") => location.to_prefix(),
         _ => location,
+    })
+}
+
+/// What to type in place of a URL that would pass for a path, whose `first` name is given apart.
+/// It quotes nothing past a colon, where a password may stand.
+fn slip(first: &str, rest: &str) -> Option<String> {
+    let scheme = first.trim_end_matches(';').to_ascii_lowercase();
+    if rest.starts_with('/') && Registry::global().schemes().contains(&scheme) {
+        return Some(format!(
+            "`{first}//` lacks its colon; type `{scheme}://`, or `./{first}/` for a local folder"
+        ));
+    }
+    let (remote, after) = first.split_once(':')?;
+    let is_name = |c: char| c.is_alphanumeric() || "_-.@+".contains(c);
+    let is_time = remote.ends_with(|c: char| c.is_ascii_digit())
+        && after.starts_with(|c: char| c.is_ascii_digit())
+        && !Registry::global()
+            .schemes()
+            .iter()
+            .any(|known| known == remote);
+    let is_drive = cfg!(windows) && remote.len() == 1;
+    let is_remote = !remote.is_empty() && remote.chars().all(is_name) && !is_time && !is_drive;
+    (is_remote && Path::new(first).symlink_metadata().is_err()).then(|| {
+        format!(
+            "`{remote}:` starts no URL; type one such as `s3://BUCKET/KEY`, or put `./` before a \
+             local name"
+        )
     })
 }
 
@@ -48,36 +80,14 @@ pub(crate) fn is_local_folder(location: &Location) -> bool {
     location.to_path().is_ok_and(|path| path.is_dir())
 }
 
-/// Where the object `name` goes in `folder`. A name comes from a listing, so anyone may have chosen
-/// it: one that could lead out of the folder is refused.
-pub(crate) fn place_inside(folder: &Location, name: &str) -> Result<Location> {
-    let target = folder.join(name);
-    let refuse = |why: &str| Err(Error::new(ErrorKind::InvalidLocation, why).at(&target));
-    if name.split('/').any(|segment| matches!(segment, "." | "..")) {
-        return refuse("a `.` or `..` in its key could lead out of the destination");
+/// Whether `at` is a directory, or names a folder, or has objects in it. Keys that may not list
+/// cannot tell.
+pub(crate) async fn is_folder(storage: &Storage, at: &Location) -> Result<bool> {
+    if at.is_prefix() || at.to_path().is_ok() {
+        return Ok(at.is_prefix() || is_local_folder(at));
     }
-    let Ok(mut path) = folder.to_path() else {
-        return Ok(target);
-    };
-    for segment in name.split('/') {
-        let mut components = Path::new(segment).components();
-        if components.next() != Some(Component::Normal(segment.as_ref())) {
-            return refuse("a segment of its key is empty, or is no file name");
-        }
-        path.push(segment);
-        if path.is_symlink() {
-            return refuse("a symbolic link on its path could lead out of the destination");
-        }
+    match storage.list(at).try_next().await {
+        Err(error) if error.class() == ErrorClass::Transient => Err(error),
+        first => Ok(matches!(first, Ok(Some(_)))),
     }
-    Ok(target)
-}
-
-/// Whether `inner` is the folder `outer` or lies in it, however each is spelled.
-pub(crate) fn is_within(storage: &Storage, inner: &Location, outer: &Location) -> Result<bool> {
-    if let (Ok(inner), Ok(outer)) = (inner.to_path(), outer.to_path()) {
-        let nearest = inner.ancestors().find_map(|path| path.canonicalize().ok());
-        let both = nearest.zip(outer.canonicalize().ok());
-        return Ok(both.is_some_and(|(inner, outer)| inner.starts_with(outer)));
-    }
-    storage.is_within(inner, outer)
 }

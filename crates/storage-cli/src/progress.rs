@@ -8,10 +8,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::output::Output;
 
 const SIZED: &str = "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left {msg}";
-const UNSIZED: &str = "{spinner} {bytes} {bytes_per_sec}";
+const UNSIZED: &str = "{spinner} {bytes} {bytes_per_sec} {msg}";
 const DELETED: &str = "{spinner} {human_pos} deleted";
 
-/// Counts bytes towards a total, which may grow.
+/// Counts bytes towards a total.
 pub(crate) fn sized(output: &Output, total: u64) -> ProgressBar {
     let bar = start(output, SIZED);
     bar.set_length(total);
@@ -21,6 +21,12 @@ pub(crate) fn sized(output: &Output, total: u64) -> ProgressBar {
 /// Counts bytes, with no end in sight.
 pub(crate) fn open_ended(output: &Output) -> ProgressBar {
     start(output, UNSIZED)
+}
+
+/// Until this, an open-ended bar shows no share of its total, which may still grow.
+pub(crate) fn total_is_final(bar: &ProgressBar) {
+    bar.set_style(style(SIZED));
+    bar.force_draw();
 }
 
 /// Counts deleted objects.
@@ -38,11 +44,14 @@ fn start(output: &Output, template: &str) -> ProgressBar {
     if output.is_json() || !std::io::stderr().is_terminal() {
         return ProgressBar::hidden();
     }
-    let style = ProgressStyle::with_template(template).expect("the templates are well formed");
     let bar = ProgressBar::no_length()
-        .with_style(style)
+        .with_style(style(template))
         .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
     output.share_with(bar.clone());
     bar
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are well formed")
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use storage_bundle::{
-    Backend, CopyRequest, Error, ErrorKind, Layer, Location, Mark, Part, PartReceipt, Payload,
-    PendingWrite, Result, Upload, Version, WriteRequest, async_trait,
+    Backend, Condition, CopyRequest, Error, ErrorKind, Layer, Location, Mark, Part, PartReceipt,
+    Payload, PendingWrite, Result, Upload, Version, WriteRequest, async_trait,
 };
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -24,6 +24,8 @@ pub(crate) struct Watch {
     bar: ProgressBar,
     /// Counts the bytes that are written. It is `bar`, unless that counts only deletes.
     written: ProgressBar,
+    /// Counts the objects that are deleted. It is `bar`, unless that counts only bytes.
+    deleted: ProgressBar,
     uploads: TaskTracker,
     changes: Arc<Mutex<Changes>>,
 }
@@ -41,6 +43,7 @@ impl Watch {
         Ok(Self {
             interrupt: Interrupt::catch()?,
             written: bar.clone(),
+            deleted: bar.clone(),
             bar,
             uploads: TaskTracker::new(),
             changes: Arc::new(Mutex::new(Changes::None)),
@@ -51,6 +54,15 @@ impl Watch {
     pub(crate) fn counting_only_deletes(mut self) -> Self {
         self.written = ProgressBar::hidden();
         self
+    }
+
+    pub(crate) fn counting_only_bytes(mut self) -> Self {
+        self.deleted = ProgressBar::hidden();
+        self
+    }
+
+    pub(crate) fn signal(&self) -> Option<i32> {
+        self.interrupt.signal()
     }
 
     /// Runs `work` until it ends or a signal comes, and then waits for the handle, which aborts
@@ -152,6 +164,17 @@ impl Layer for Watch {
         self.count(request.source.size, next.copy(from, to, request).await)
     }
 
+    async fn rename(
+        &self,
+        next: &Arc<dyn Backend>,
+        from: &Location,
+        to: &Location,
+        condition: &Condition,
+    ) -> Result<()> {
+        self.admit(None)?;
+        next.rename(from, to, condition).await
+    }
+
     async fn delete(
         &self,
         next: &Arc<dyn Backend>,
@@ -161,7 +184,7 @@ impl Layer for Watch {
         self.admit(None)?;
         next.delete(at, if_version)
             .await
-            .inspect(|()| self.bar.inc(1))
+            .inspect(|()| self.deleted.inc(1))
     }
 
     async fn delete_many(
@@ -171,7 +194,7 @@ impl Layer for Watch {
     ) -> Result<Vec<Result<()>>> {
         self.admit(None)?;
         let deleted = next.delete_many(locations).await;
-        deleted.inspect(|_| self.bar.inc(locations.len() as u64))
+        deleted.inspect(|_| self.deleted.inc(locations.len() as u64))
     }
 }
 

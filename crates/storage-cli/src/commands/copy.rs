@@ -1,216 +1,213 @@
-//! `cp`.
+//! `cp` and `mv`.
 
-use std::panic::resume_unwind;
+use std::collections::HashSet;
 
-use futures::TryStreamExt;
-use indicatif::{HumanBytes, ProgressBar};
-use serde_json::json;
+use storage_bundle::sync::{Copying, Job, content_type, place_inside};
 use storage_bundle::{
-    Condition, Error, ErrorKind, Location, Operation, Result, Storage, Written, keys,
+    Capability, Condition, Error, ErrorKind, Location, Operation, Printable, Result, Storage,
 };
-use tokio::task::JoinSet;
 
-use super::copy_queue::CopyQueue;
+use super::job::{Jobs, Verb};
 use super::{Outcome, cat, put};
 use crate::args::Cp;
-use crate::failure::{Failure, Tally};
-use crate::locate::{is_local_folder, is_within, locate, place_inside};
+use crate::failure::Failure;
+use crate::hints;
+use crate::locate::{is_folder, is_local_folder, locate};
 use crate::output::Output;
-use crate::watch::Watch;
-use crate::{progress, settings};
 
-pub(super) async fn cp(storage: &Storage, cp: Cp, output: &Output) -> Outcome {
-    if cp.from == "-" || cp.to == "-" {
-        return piped(storage, cp, output).await;
+pub(super) async fn cp(storage: &Storage, verb: Verb, cp: Cp, output: &Output) -> Outcome {
+    if cp.to == "-" || cp.from.iter().any(|from| from == "-") {
+        return piped(storage, verb, cp, output).await;
     }
-    let (from, to) = (locate(&cp.from)?, locate(&cp.to)?);
-    let bar = progress::sized(output, 0);
-    let watch = Watch::new(bar.clone())?;
-    let mut job = Job {
-        storage: settings::for_transfer(storage, &to, Some(&watch))?,
-        cp,
-        bar,
-        output,
-        copied: 0,
-        bytes: 0,
-        failures: Tally::default(),
+    let sources = cp.from.iter().map(|from| locate(from));
+    let (sources, to) = (sources.collect::<Result<Vec<_>>>()?, locate(&cp.to)?);
+    let jobs = Jobs::new(storage, verb, &cp.transfers.selection, &to, output)?;
+    let copier = Copier { verb, cp };
+    let work = async |jobs: &mut Jobs| match &sources[..] {
+        [from] => copier.one(jobs, from, &to).await,
+        several => copier.several(jobs, several, &to).await,
     };
-    watch.run(("copy", &to), job.run(&from, &to)).await?;
-
-    let (copied, bytes) = (job.copied, job.bytes);
-    let row = json!({"copied": copied, "bytes": bytes, "failed": job.failures.count()});
-    let text = format!("copied {}, {}", super::objects(copied), HumanBytes(bytes));
-    output.outcome(&row, text);
-    job.failures.into_result()
+    jobs.run(&to, work).await
 }
 
 /// `-` is standard input or output.
-async fn piped(storage: &Storage, cp: Cp, output: &Output) -> Outcome {
-    if cp.recursive || cp.from == cp.to {
+async fn piped(storage: &Storage, verb: Verb, cp: Cp, output: &Output) -> Outcome {
+    let selection = &cp.transfers.selection;
+    let is_plain =
+        verb == Verb::Copy && !cp.recursive && !selection.dry_run && selection.globs.is_empty();
+    let reads_input = cp.from.iter().any(|from| from == "-");
+    if !is_plain || reads_input && (cp.to == "-" || cp.from.len() > 1) {
         return Err(Failure::usage(
-            "`-` is one object's bytes; for a file of that name, type `./-`",
+            "`-` is one object's bytes, in a plain `cp`; for a file of that name, type `./-`",
         ));
     }
-    if cp.to == "-" {
-        return cat::cat(storage, &cp.from, None, output).await;
+    if !reads_input {
+        for from in &cp.from {
+            cat::cat(storage, from, None, output).await?;
+        }
+        return Ok(());
     }
+    let to = locate(&cp.to)?;
+    if takes_names(storage, &to).await? {
+        return Err(refusal(&to, "this is a folder").advising("add a name for the object"));
+    }
+    let keeps_type =
+        to.to_path().is_err() && storage.capabilities(&to)?.has(Capability::Attributes);
+    let content_type = content_type(to.key()).filter(|_| keeps_type);
     let condition = if cp.if_absent {
         Condition::IfAbsent
     } else {
         Condition::None
     };
-    put::put(storage, &cp.to, condition, None, output).await
+    put::put(
+        storage,
+        &cp.to,
+        condition,
+        content_type.map(str::to_owned),
+        output,
+    )
+    .await
 }
 
-struct Job<'a> {
-    storage: Storage,
+struct Copier {
+    verb: Verb,
     cp: Cp,
-    bar: ProgressBar,
-    output: &'a Output,
-    copied: u64,
-    bytes: u64,
-    failures: Tally,
 }
 
-impl Job<'_> {
-    async fn run(&mut self, from: &Location, to: &Location) -> Outcome {
-        let is_folder = from.is_prefix() || is_local_folder(from);
-        if !self.cp.recursive {
-            return match is_folder {
-                true => Err(refusal(from, "this is a folder").advising("add -r to copy it")),
-                false => self.copy_object(from, to).await,
-            };
+impl Copier {
+    async fn one(&self, jobs: &mut Jobs<'_>, from: &Location, to: &Location) -> Outcome {
+        if self.try_as_folder(jobs, from, to).await? {
+            return Ok(());
         }
-        if is_within(&self.storage, to, from)? {
-            return Err(refusal(to, "a folder cannot be copied into itself"));
-        }
-        self.copy_folder(from, to).await?;
-        if self.copied > 0 || self.failures.count() > 0 || is_local_folder(from) {
-            Ok(())
-        } else if from.is_prefix() {
-            let error = Error::new(ErrorKind::NotFound, "nothing is in this folder");
-            Err(error.during(Operation::Copy).at(from).into())
-        } else {
-            self.copy_object(from, to).await
-        }
-    }
-
-    async fn copy_object(&mut self, from: &Location, to: &Location) -> Outcome {
-        let to = match to.is_prefix() || is_local_folder(to) {
-            true => place_inside(to, from.key().rsplit('/').next().unwrap_or_default())?,
+        let to = match takes_names(&jobs.storage, to).await? {
+            true => place_inside(to, name(from))?,
             false => to.clone(),
         };
-        if !self.bar.is_hidden() {
-            self.bar.set_length(self.storage.stat(from).await?.size);
+        jobs.is_single = true;
+        if self.verb == Verb::Copy
+            && !jobs.bar.is_hidden()
+            && let Ok(object) = jobs.storage.stat(from).await
+        {
+            jobs.bar.set_length(object.size);
         }
-        let written = self.copy(from, &to).await?;
-        self.note(&written);
-        Ok(())
+        match self.objects(jobs, vec![(from.clone(), to)]).await? {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Err(self.explain(jobs, from, error).await)
+            }
+            Ok(()) if self.cp.recursive && from.to_path().is_err() => {
+                tracing::warn!(
+                    "{} is one object, and the store lists no folder of that name",
+                    Printable(from)
+                );
+                Ok(())
+            }
+            ended => Ok(ended?),
+        }
     }
 
-    async fn copy_folder(&mut self, from: &Location, to: &Location) -> Outcome {
-        let budget = self
-            .storage
-            .properties(to)?
-            .size(&keys::MAX_BYTES_IN_FLIGHT)?;
-        let mut queue = CopyQueue::new(self.cp.jobs.into(), budget.unwrap_or(u64::MAX));
-        let may_land_in_source = is_within(&self.storage, from, to)?;
-        let is_download = to.to_path().is_ok() && from.to_path().is_err();
-        let mut listing = self.storage.list(from).recursive();
-        let mut is_listing = true;
-        let mut running = JoinSet::new();
-        loop {
-            while let Some((size, source)) = queue.start() {
-                let name = source.key_within(from.key()).unwrap_or_default();
-                let copy = place_inside(to, name).and_then(|target| {
-                    if may_land_in_source && is_within(&self.storage, &target, from)? {
-                        let why =
-                            "this is inside the folder being copied, and may not be copied yet";
-                        return Err(Error::new(ErrorKind::InvalidLocation, why).at(&target));
-                    }
-                    Ok(self.copy(&source, &target))
-                });
-                let may_be_marker = size == 0 && is_download;
-                let storage = self.storage.clone();
-                running.spawn(async move {
-                    let result = match copy {
-                        Ok(_) if may_be_marker && is_also_a_folder(&storage, &source).await => {
-                            Ok(None)
-                        }
-                        Ok(copy) => copy.await.map(Some),
-                        Err(error) => Err(error.during(Operation::Copy)),
-                    };
-                    (size, result)
-                });
-            }
-            tokio::select! {
-                Some(ended) = running.join_next() => {
-                    let (size, result) = ended.unwrap_or_else(|panic| resume_unwind(panic.into_panic()));
-                    queue.end(size);
-                    match result {
-                        Ok(Some(written)) => self.note(&written),
-                        Ok(None) => {}
-                        Err(error) => {
-                            if fails_every_object(error.kind()) {
-                                is_listing = false;
-                                queue.clear();
-                            }
-                            self.failures.add(error, self.output);
-                        }
-                    }
+    /// Each keeps its name in `to`, and one's failure does not stop the rest.
+    async fn several(&self, jobs: &mut Jobs<'_>, sources: &[Location], to: &Location) -> Outcome {
+        let mut names = HashSet::new();
+        if let Some(from) = sources.iter().find(|from| !names.insert(name(from))) {
+            return Err(refusal(
+                from,
+                "another source has this name, and one would replace the other",
+            ));
+        }
+        let mut pairs = Vec::new();
+        jobs.more_follow = true;
+        for from in sources {
+            let sort = async {
+                let to = place_inside(to, name(from))?;
+                if !self.try_as_folder(jobs, from, &to).await? {
+                    pairs.push((from.clone(), to));
                 }
-                listed = listing.try_next(), if is_listing && !queue.is_full() => match listed {
-                    Ok(Some(entry)) => {
-                        let size = entry.metadata.map_or(0, |metadata| metadata.size);
-                        self.bar.inc_length(size);
-                        queue.push(size, entry.location);
-                    }
-                    Ok(None) => is_listing = false,
-                    Err(error) => self.failures.add(error, self.output),
-                },
-                else => return Ok(()),
-            }
+                Ok(())
+            };
+            sort.await.or_else(|failure| jobs.fail(failure))?;
         }
+        jobs.more_follow = false;
+        let ended = self.objects(jobs, pairs).await?;
+        ended.or_else(|error| jobs.fail(error.into()))
     }
 
-    fn copy(
+    /// Gives `false`, with nothing done, if `from` can only be an object.
+    async fn try_as_folder(
         &self,
+        jobs: &mut Jobs<'_>,
         from: &Location,
         to: &Location,
-    ) -> impl Future<Output = Result<Written>> + use<> {
-        let copy = self.storage.copy(from.clone(), to.clone());
-        match self.cp.if_absent {
-            true => copy.if_absent().into_future(),
-            false => copy.into_future(),
+    ) -> Outcome<bool> {
+        let is_folder = from.is_prefix() || is_local_folder(from);
+        if is_folder && !self.cp.recursive {
+            return Err(
+                refusal(from, "this is a folder").advising("add -r to take all that is in it")
+            );
+        } else if !is_folder && (!self.cp.recursive || from.to_path().is_ok()) {
+            return Ok(false);
+        }
+        let job = match self.verb {
+            Verb::Move => jobs.storage.rename_prefix(from, to),
+            _ => jobs.storage.copy_prefix(from, to),
+        };
+        match self.follow(jobs, job).await? {
+            Err(error) if error.kind() == ErrorKind::NotFound && !is_folder => Ok(false),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Err(self.explain(jobs, from, error).await)
+            }
+            ended => Ok(ended.map(|()| true)?),
         }
     }
 
-    fn note(&mut self, written: &Written) {
-        self.copied += 1;
-        self.bytes += written.size;
-        if !self.bar.is_hidden() {
-            self.bar.set_message(super::objects(self.copied));
+    async fn objects(
+        &self,
+        jobs: &mut Jobs<'_>,
+        pairs: Vec<(Location, Location)>,
+    ) -> Outcome<Result<()>> {
+        let job = match self.verb {
+            Verb::Move => jobs.storage.rename_many(pairs),
+            _ => jobs.storage.copy_many(pairs),
+        };
+        self.follow(jobs, job).await
+    }
+
+    async fn follow(&self, jobs: &mut Jobs<'_>, job: Job<Copying>) -> Outcome<Result<()>> {
+        let job = job.concurrency(self.cp.transfers.jobs.into());
+        jobs.follow(if self.cp.if_absent {
+            job.if_absent()
+        } else {
+            job
+        })
+        .await
+    }
+
+    /// Adds to the `error` of a source that was not found.
+    async fn explain(&self, jobs: &Jobs<'_>, from: &Location, error: Error) -> Failure {
+        let failure = Failure::from(error);
+        if !self.cp.recursive && matches!(is_folder(&jobs.storage, from).await, Ok(true)) {
+            return failure.advising("this is a folder; add -r to take all that is in it");
         }
+        let verb = if self.verb == Verb::Move {
+            "mv -r"
+        } else {
+            "cp -r"
+        };
+        hints::for_wildcard(failure, verb, from)
     }
 }
 
-/// Some tools mark a folder with an empty object of its name, which a disk has no room for.
-async fn is_also_a_folder(storage: &Storage, at: &Location) -> bool {
-    let mut inside = storage.list(at.to_prefix());
-    matches!(inside.try_next().await, Ok(Some(_)))
+/// Whether an object goes inside `to`. An object of a folder's name would hide the folder on some
+/// stores, so one is only ever replaced, and not if it is the folder's empty marker.
+async fn takes_names(storage: &Storage, to: &Location) -> Result<bool> {
+    let is_object = async || storage.stat(to).await.is_ok_and(|object| object.size > 0);
+    Ok(is_folder(storage, to).await? && (to.is_prefix() || !is_object().await))
 }
 
-fn fails_every_object(kind: ErrorKind) -> bool {
-    use ErrorKind::*;
-    matches!(
-        kind,
-        BucketNotFound
-            | CredentialsMissing
-            | CredentialsExpired
-            | CredentialsInvalid
-            | ClockSkew
-            | WrongRegion
-    )
+fn name(at: &Location) -> &str {
+    match at.key().trim_end_matches('/') {
+        "" => at.authority(),
+        key => key.rsplit('/').next().unwrap_or(key),
+    }
 }
 
 fn refusal(at: &Location, why: &str) -> Failure {

@@ -11,6 +11,8 @@ use storage_bundle::{
 
 use super::Outcome;
 use crate::args::Ls;
+use crate::failure::Failure;
+use crate::hints;
 use crate::locate::locate;
 use crate::output::Output;
 
@@ -55,13 +57,75 @@ impl Display for Row<'_> {
 
 pub(super) async fn ls(storage: &Storage, ls: Ls, output: &Output) -> Outcome {
     let at = locate(&ls.url)?;
-    let mut listing = storage.list(&at);
+    if ls.url.ends_with("://") && at.to_path().is_err() {
+        return buckets(storage, &at, &ls, output).await;
+    }
+    if print_folder(storage, &at, "", &ls, output).await? || ls.start_after.is_some() {
+        return Ok(());
+    }
+    let name_at = at.key().rfind('/').map_or(0, |slash| slash + 1);
+    let (folder, name) = at.key().split_at(name_at);
+    if let Some(start) = name.strip_suffix('*')
+        && !matches!(storage.exists(&at).await, Ok(true))
+        && print_folder(storage, &at.with_key(folder), start, &ls, output).await?
+    {
+        return Ok(());
+    }
+    if let Some(metadata) = object_or_warning(storage, "ls -r", &at).await? {
+        let row = Row::new(&at, Some(&metadata));
+        output.row(&row, &row);
+    }
+    Ok(())
+}
+
+async fn buckets(storage: &Storage, root: &Location, ls: &Ls, output: &Output) -> Outcome {
+    if ls.recursive || ls.start_after.is_some() || !ls.globs.is_empty() {
+        return Err(Failure::usage(
+            "a list of buckets takes no options; name a bucket",
+        ));
+    }
+    for bucket in storage.list_buckets(root.scheme()).await? {
+        let row = Row::new(&bucket, None);
+        output.row(&row, &row);
+    }
+    Ok(())
+}
+
+/// For a location with nothing in it. As in a shell, an object stands for itself.
+pub(super) async fn object_or_warning(
+    storage: &Storage,
+    verb: &str,
+    at: &Location,
+) -> Outcome<Option<Metadata>> {
+    use ErrorKind::{InvalidLocation, NotFound, PermissionDenied};
+    if !at.is_prefix() {
+        match storage.stat(at).await {
+            // Keys that may only list cannot ask; that is no failure.
+            Err(e) if matches!(e.kind(), NotFound | PermissionDenied | InvalidLocation) => {}
+            found => return Ok(Some(found?)),
+        }
+    }
+    let advice = hints::wildcard(verb, at).map(|advice| format!("; {advice}"));
+    tracing::warn!("no objects are at {at}{}", advice.unwrap_or_default());
+    Ok(None)
+}
+
+/// Gives whether the folder has anything whose name has this `start`.
+async fn print_folder(
+    storage: &Storage,
+    at: &Location,
+    start: &str,
+    ls: &Ls,
+    output: &Output,
+) -> Outcome<bool> {
+    let filter = ls.globs.filter()?;
+    let mut listing = storage.list(at).starting_with(start);
     if ls.recursive {
         listing = listing.recursive();
     }
     // Only a listing in any order is fetched in parallel.
     let is_parallel =
-        ls.recursive && !ls.ordered && storage.capabilities(&at)?.has(Capability::Remote);
+        ls.recursive && !ls.ordered && storage.capabilities(at)?.has(Capability::Remote);
     if !is_parallel {
         listing = listing.ordered();
     }
@@ -69,8 +133,10 @@ pub(super) async fn ls(storage: &Storage, ls: Ls, output: &Output) -> Outcome {
         listing = listing.start_after(key);
     }
     let print = |entry: &Entry| {
-        let row = Row::new(&entry.location, entry.metadata.as_ref());
-        output.row(&row, &row);
+        if filter.admits(entry.location.key_within(at.key()).unwrap_or_default()) {
+            let row = Row::new(&entry.location, entry.metadata.as_ref());
+            output.row(&row, &row);
+        }
     };
     let most_held = if is_parallel { MAX_SORTED } else { 1 };
     let (mut held, mut errors) = (Vec::new(), Vec::new());
@@ -98,19 +164,7 @@ pub(super) async fn ls(storage: &Storage, ls: Ls, output: &Output) -> Outcome {
         }
         return Err(last.into());
     }
-    // As in a shell, an object lists as itself. Keys that may only list cannot ask; that is no failure.
-    if held.is_empty() && !at.is_prefix() && ls.start_after.is_none() {
-        use ErrorKind::{InvalidLocation, NotFound, PermissionDenied};
-        match storage.stat(&at).await {
-            Ok(metadata) => {
-                let row = Row::new(&at, Some(&metadata));
-                output.row(&row, &row);
-            }
-            Err(e) if matches!(e.kind(), NotFound | PermissionDenied | InvalidLocation) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
+    Ok(!held.is_empty())
 }
 
 pub(super) async fn stat(storage: &Storage, url: &str, output: &Output) -> Outcome {

@@ -3,15 +3,18 @@
 mod cat;
 mod check;
 mod copy;
-mod copy_queue;
 mod describe;
+mod du;
 #[cfg(feature = "iceberg")]
 pub(crate) mod iceberg;
+mod job;
 mod list;
 mod put;
 mod remove;
+mod sync;
 mod table;
 
+use self::job::Verb;
 use crate::args::{Args, Command};
 use crate::failure::Failure;
 use crate::output::Output;
@@ -45,7 +48,10 @@ async fn dispatch(args: Args, output: &Output) -> Outcome {
         Command::Settle { condition, url, id } => {
             put::settle(storage, &url, &id, condition.get(), output).await
         }
-        Command::Cp(cp) => copy::cp(storage, cp, output).await,
+        Command::Cp(cp) => copy::cp(storage, Verb::Copy, cp, output).await,
+        Command::Mv(mv) => copy::cp(storage, Verb::Move, mv, output).await,
+        Command::Sync(args) => sync::sync(storage, args, output).await,
+        Command::Du(args) => du::du(storage, args, output).await,
         Command::Rm(rm) => remove::rm(storage, rm, output).await,
         Command::Check { url } => check::check(storage, &url, output).await,
         Command::Table(table) => table::run(storage, table, output).await,

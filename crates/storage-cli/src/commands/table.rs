@@ -1,4 +1,4 @@
-//! `table commit`, `log`, `files` and `settle`.
+//! `table commit`, `log`, `files`, `expire` and `settle`.
 
 use futures::TryStreamExt;
 use serde_json::json;
@@ -18,6 +18,9 @@ pub(super) async fn run(storage: &Storage, command: args::Table, output: &Output
         args::Table::Commit(change) => commit(storage, change, output).await,
         args::Table::Log { url } => log(storage, &url, output).await,
         args::Table::Files { version, url } => files(storage, &url, version, output).await,
+        args::Table::Expire { retain_last, url } => {
+            expire(storage, &url, retain_last, output).await
+        }
         args::Table::Settle { url, id } => settle(storage, &url, &id, output).await,
     }
 }
@@ -110,6 +113,19 @@ async fn files(storage: &Storage, url: &str, version: Option<u64>, output: &Outp
     for file in snapshot.state().files().take_while(|_| output.is_open()) {
         output.row(&json!({"path": file.path()}), file.path());
     }
+    Ok(())
+}
+
+async fn expire(storage: &Storage, url: &str, kept: u64, output: &Output) -> Outcome {
+    let table = Table::open_existing(storage, locate(url)?).await?;
+    let oldest_kept = table.current().version().saturating_sub(kept - 1);
+    let expired = table.log().expire(oldest_kept).await?;
+    let (oldest, deleted) = (expired.boundary.max(1), expired.deleted);
+    let text = format!(
+        "deleted {}; the oldest version is {oldest}",
+        super::objects(deleted)
+    );
+    output.outcome(&json!({"oldest_version": oldest, "deleted": deleted}), text);
     Ok(())
 }
 

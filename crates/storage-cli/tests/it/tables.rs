@@ -81,3 +81,26 @@ fn racing_appends_all_land_and_one_racing_replace_wins() {
     assert_eq!(table(&shell, "files t").column("path").len(), 9);
     assert_eq!(table(&shell, "log t").rows().len(), 10);
 }
+
+#[test]
+fn expire_trims_the_log_and_keeps_the_files() {
+    let shell = Shell::new();
+    table(&shell, "expire t --retain-last 2").fails(3, "not_found");
+    for name in ["a", "b", "c", "d"] {
+        table(&shell, &format!("commit t --add {name}")).succeeds();
+    }
+    table(&shell, "expire t --retain-last 0").fails(2, "usage");
+    assert_eq!(
+        table(&shell, "expire t --retain-last 9").row()["deleted"],
+        0
+    );
+    assert_eq!(
+        table(&shell, "expire t --retain-last 2").row()["oldest_version"],
+        3
+    );
+    assert_eq!(table(&shell, "log t").succeeds().rows().len(), 2);
+    assert_eq!(
+        table(&shell, "files t").column("path"),
+        ["a", "b", "c", "d"]
+    );
+}
