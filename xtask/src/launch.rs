@@ -47,6 +47,7 @@ pub(crate) fn bench(workspace: &Workspace, arguments: &[OsString]) -> Result<()>
     cargo.args(["--release", "--manifest-path", BENCH_MANIFEST, "--"]);
     cargo.env("STORAGE_BENCH_MINIO", install::minio(workspace)?);
     cargo.env("STORAGE_BENCH_RCLONE", install::rclone(workspace)?);
+    cargo.env("STORAGE_BENCH_S5CMD", install::s5cmd(workspace)?);
     run(Environment::without_clouds(&workspace.tools()).apply(cargo.args(arguments)))
 }
 

@@ -1,4 +1,4 @@
-//! Measures `storage` beside `object_store`, `opendal` and rclone. See `docs/performance.md`.
+//! Measures `storage` beside `object_store`, `opendal`, rclone and s5cmd. See `docs/performance.md`.
 
 mod clients;
 mod data;
@@ -10,6 +10,7 @@ mod results;
 mod run;
 mod server;
 mod site;
+mod sync;
 mod work;
 
 use std::path::{Path, PathBuf};

@@ -27,6 +27,7 @@ pub struct Job {
     /// The local side of a copy.
     pub folder: PathBuf,
     pub rclone: PathBuf,
+    pub s5cmd: PathBuf,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -95,6 +96,7 @@ pub fn measure(job: Job) -> Result<Sample> {
     match (job.work, job.contender.library, &job.target) {
         (Work::Upload(_) | Work::Download(_), _, Target::S3 { endpoint }) => copy(&job, endpoint),
         (Work::ListCommand { .. }, Library::Ours, Target::S3 { endpoint }) => list(&job, endpoint),
+        (Work::Sync(sync), _, Target::S3 { endpoint }) => sync.measure(&job, endpoint),
         (Work::ReadWhole { size }, Library::StdFs, Target::Disk { root }) => {
             let watch = Stopwatch::start(UsageWho::RUSAGE_SELF)?;
             let bytes = std::fs::read(root.join(LARGE))?;
@@ -168,7 +170,7 @@ async fn call(work: Work, client: Arc<dyn Client>) -> Result<Sample> {
             };
             many(watch, client, count, at_once, write).await
         }
-        Work::Upload(_) | Work::Download(_) => bail!("a copy needs an S3 endpoint"),
+        Work::Upload(_) | Work::Download(_) | Work::Sync(_) => bail!("a copy needs an S3 endpoint"),
     }
 }
 
@@ -200,7 +202,7 @@ async fn many<F: Future<Output = Result<()>> + Send + 'static>(
     Ok(sample)
 }
 
-fn our_command(endpoint: &str) -> Result<Command> {
+pub fn our_command(endpoint: &str) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("storage");
     command
@@ -223,17 +225,10 @@ fn list(job: &Job, endpoint: &str) -> Result<Sample> {
     Ok(sample)
 }
 
-fn copy(job: &Job, endpoint: &str) -> Result<Sample> {
-    let (mut command, remote) = match job.contender.tuning {
-        None => {
-            let mut command = our_command(endpoint)?;
-            command.args(["cp", "-r"]);
-            (command, format!("s3://{BUCKET}/{}", Tree::FOLDER))
-        }
-        Some(tuning) => {
+pub fn rclone(job: &Job, verb: &str, endpoint: &str) -> Command {
             let mut command = Command::new(&job.rclone);
             command.args([
-                "copy",
+                verb,
                 "--config=",
                 "--s3-provider=Other",
                 "--s3-list-version=2",
@@ -246,6 +241,18 @@ fn copy(job: &Job, endpoint: &str) -> Result<Sample> {
             ]);
             command.args(["--s3-region", REGION, "--s3-access-key-id", ACCESS_KEY]);
             command.args(["--s3-secret-access-key", SECRET_KEY]);
+command
+}
+
+fn copy(job: &Job, endpoint: &str) -> Result<Sample> {
+    let (mut command, remote) = match job.contender.tuning {
+        None => {
+            let mut command = our_command(endpoint)?;
+            command.args(["cp", "-r"]);
+            (command, format!("s3://{BUCKET}/{}", Tree::FOLDER))
+        }
+        Some(tuning) => {
+            let mut command = rclone(job, "copy", endpoint);
             command.arg(format!("--transfers={}", tuning.at_once));
             (command, format!(":s3:{BUCKET}/{}", Tree::FOLDER))
         }
@@ -259,7 +266,7 @@ fn copy(job: &Job, endpoint: &str) -> Result<Sample> {
 }
 
 /// Times a whole command, from its start to its exit, and gives what it printed.
-fn time(command: &mut Command) -> Result<(Sample, Vec<u8>)> {
+pub fn time(command: &mut Command) -> Result<(Sample, Vec<u8>)> {
     let watch = Stopwatch::start(UsageWho::RUSAGE_CHILDREN)?;
     let output = command.stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("starting {:?}", command.get_program()))?;

@@ -31,7 +31,7 @@ pub struct Case {
 }
 
 impl Case {
-    fn new(row: &str, shape: &'static str, title: &str, work: Work) -> Self {
+    pub fn new(row: &str, shape: &'static str, title: &str, work: Work) -> Self {
         Self {
             row: row.to_owned(),
             shape,
@@ -109,6 +109,7 @@ pub fn cases(scale: f64) -> Vec<Case> {
     cases.extend(small_calls(scaled));
     cases.extend(disk(scaled));
     cases.extend(copies(scaled));
+    cases.extend(crate::sync::cases(scaled));
     cases
 }
 

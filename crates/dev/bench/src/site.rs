@@ -17,6 +17,7 @@ use crate::data::{self, Checker, MIB};
 use crate::measure::{Job, Sample};
 use crate::plan::Store;
 use crate::server::{Account, Setup};
+use crate::sync::SyncWork;
 use crate::work::{Objects, Work};
 
 #[derive(clap::Args)]
@@ -27,6 +28,9 @@ pub struct Tools {
     /// rclone
     #[arg(long, env = "STORAGE_BENCH_RCLONE", default_value = "rclone")]
     rclone: PathBuf,
+    /// s5cmd
+    #[arg(long, env = "STORAGE_BENCH_S5CMD", default_value = "s5cmd")]
+    s5cmd: PathBuf,
     /// A folder on the disk to measure. It must not be in memory, where a sync costs nothing
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target"))]
     scratch: PathBuf,
@@ -61,6 +65,12 @@ impl<'a> Site<'a> {
             }
             (Store::Server(_), Work::Upload(tree)) => {
                 write_files(site.folder.path(), &tree.objects())?
+            }
+            (Store::Server(_), Work::Sync(sync)) => {
+                sync.write_files(site.folder.path())?;
+                if sync.has_record() {
+                    site.sample(Library::Ours.into(), 0)?;
+                }
             }
             (Store::Server(_), _) => {}
         }
@@ -113,6 +123,8 @@ impl<'a> Site<'a> {
         if let Work::Download(tree) = self.work {
             check_and_remove(&self.lasting_target(), "tree/", &tree.objects())?;
         }
+        let is_idle_sync = matches!(self.work, Work::Sync(SyncWork::Unchanged { .. }));
+        ensure!(!is_idle_sync || account.bytes_received == 0, "{contender} sent unchanged files");
         sample.requests = Some(account.requests);
         sample.bytes_sent = Some(account.bytes_sent);
         sample.bytes_received = Some(account.bytes_received);
@@ -126,6 +138,7 @@ impl<'a> Site<'a> {
             target,
             folder: self.folder.path().to_owned(),
             rclone: self.tools.rclone.clone(),
+            s5cmd: self.tools.s5cmd.clone(),
         };
         let output = this_program("measure", &job)?.output()?;
         let errors = String::from_utf8_lossy(&output.stderr);

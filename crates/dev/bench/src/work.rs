@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{KIB, MIB};
+use crate::sync::SyncWork;
 
 pub const LARGE: &str = "in/large";
 pub const LARGE_OUT: &str = "out/large";
@@ -56,6 +57,7 @@ pub enum Work {
     },
     Upload(Tree),
     Download(Tree),
+    Sync(SyncWork),
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -95,6 +97,8 @@ impl Work {
                 .map(|n| (small_in(n), SMALL))
                 .collect(),
             Self::Download(tree) => tree.objects(),
+            Self::Sync(SyncWork::First(_)) => Objects::new(),
+            Self::Sync(unchanged) => unchanged.files(),
             Self::Write { .. } | Self::SmallWrites { .. } | Self::Upload(_) => Objects::new(),
         }
     }
@@ -107,7 +111,7 @@ impl Work {
                 Some((0..count).map(|n| (small_out(n), SMALL)).collect())
             }
             Self::DeletePrefix { .. } => Some([("in/table2/neighbour".into(), 1)].into()),
-            Self::Upload(tree) => Some(tree.objects()),
+            Self::Upload(tree) | Self::Sync(SyncWork::First(tree)) => Some(tree.objects()),
             _ => None,
         }
     }
@@ -122,7 +126,7 @@ pub fn small_out(n: u64) -> String {
 }
 
 impl Layout {
-    fn objects(self, keys: u64) -> Objects {
+    pub fn objects(self, keys: u64) -> Objects {
         let mut rng = fastrand::Rng::with_seed(2);
         let count = if matches!(self, Self::Partitions) {
             300

@@ -33,6 +33,8 @@ pub(crate) struct Lister {
     may_split: bool,
     is_ordered: bool,
     is_split: bool,
+    /// Whether it was cut before the store had shown that it can start after a key.
+    is_cut_on_trust: bool,
     /// Digests of the rows given, while the listing may have to start again.
     given: Option<Vec<u64>>,
     /// Those given before it did, sorted.
@@ -61,6 +63,7 @@ impl Lister {
             may_split,
             is_ordered,
             is_split: false,
+            is_cut_on_trust: false,
             given: may_split.then(Vec::new),
             given_before: Vec::new(),
             requests: 0,
@@ -70,6 +73,24 @@ impl Lister {
         };
         lister.fetch_from_start();
         lister
+    }
+
+    /// Cuts a listing that has had no page yet, at some of the sorted `keys`. They are about a page
+    /// apart in what the folder held a while ago, which pays for the requests.
+    pub(crate) fn cut_at(&mut self, keys: &[String]) {
+        if !self.may_split {
+            return;
+        }
+        let step = (keys.len() + 1).div_ceil(self.target.store.concurrency());
+        for key in keys.iter().skip(step - 1).step_by(step) {
+            (self.is_split, self.is_cut_on_trust) = (true, true);
+            if let Some((last, _)) = self.running.last_mut() {
+                last.until = Some(key.clone());
+            }
+            let segment = Segment::new(Some(key.clone()), None);
+            let page = self.fetch(&segment);
+            self.running.push((segment, page));
+        }
     }
 
     /// Whether one request has brought the whole listing.
@@ -101,7 +122,8 @@ impl Lister {
         segment.advance(&mut page)?;
         self.check(&segment, &page)?;
         let may_lose = |row: &ListEntry| segment.may_lose(row.key());
-        if self.is_split && (!self.is_ordered || page.entries.iter().any(may_lose)) {
+        let is_in_vain = !self.is_ordered || self.is_cut_on_trust && !self.may_split;
+        if self.is_split && (is_in_vain || page.entries.iter().any(may_lose)) {
             self.start_again()?;
             return Ok(Some(Vec::new()));
         }

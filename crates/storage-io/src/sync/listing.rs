@@ -32,6 +32,14 @@ impl Listing {
         })
     }
 
+    /// Starts a listing that will hold about the sorted `landmarks`, and a page between each two.
+    pub(super) fn start_with(folder: Target, landmarks: &[String]) -> Result<Self> {
+        let keys: Vec<_> = landmarks.iter().map(|name| [folder.location.key(), name].concat()).collect();
+        let mut listing = Self::start(folder, false)?;
+        listing.lister.cut_at(&keys);
+        Ok(listing)
+    }
+
     /// Some rows, in no order.
     pub(super) async fn next_page(&mut self) -> Option<Vec<Row<State>>> {
         let page = self.lister.next_page().await.unwrap_or_else(|error| {

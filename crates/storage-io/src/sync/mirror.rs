@@ -89,13 +89,15 @@ impl Run {
             .records
             .as_ref()
             .map(|all| record::path(all, folders));
-        let mut listing = Listing::start(options.folder(&folders.from)?, false)?;
-        let mut other = Listing::start(options.folder(&folders.to)?, false)?;
+        let old_path = path.clone();
+        let (landmarks, known) = blocking(move || {
+            let known = record::load(old_path.as_deref())?;
+            Ok((record::landmarks(&known)?, known))
+        })
+        .await?;
+        let mut listing = Listing::start_with(options.folder(&folders.from)?, &landmarks)?;
+        let mut other = Listing::start_with(options.folder(&folders.to)?, &landmarks)?;
         let destination = spawn(async move { other.collect_whole().await });
-        let known = spawn(blocking({
-            let path = path.clone();
-            move || record::load(path.as_deref())
-        }));
         let source = listing.collect().await?;
         let mut failures = listing.failures(&filter);
         if source.is_empty() {
@@ -104,7 +106,7 @@ impl Run {
                 return Err(folders.empty_source());
             }
         }
-        let (destination, known) = (joined(destination.await)?, joined(known.await)?);
+        let destination = joined(destination.await)?;
         if options.deletes && source.is_empty() && !destination.is_empty() {
             return Err(folders
                 .empty_source()

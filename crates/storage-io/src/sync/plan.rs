@@ -75,13 +75,10 @@ impl Planner<'_> {
             };
             plan.found.add(source.size);
             let twin = destination.filter(|twin| twin.size == source.size);
-            match (&twin, known) {
-                (Some(twin), _) if source.has_same_bytes_as(twin) => {
-                    plan.unchanged.add(source.size)
-                }
-                (Some(twin), Some(known)) if source.fingerprint(twin) == known => {
+            match twin.as_ref().map(|twin| (twin, source.fingerprint(twin))) {
+                Some((twin, both)) if Some(both) == known || source.has_same_bytes_as(twin) => {
                     plan.unchanged.add(source.size);
-                    self.record.add(name, known);
+                    self.record.add(name, both);
                 }
                 _ => {
                     let is_blocked = clash.as_ref().is_some_and(|clash| clash.blocks);

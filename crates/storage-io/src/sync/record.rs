@@ -44,6 +44,16 @@ pub(super) fn load(path: Option<&Path>) -> Result<Sorter<Fingerprint>> {
     Ok(rows)
 }
 
+/// Names that are a little under a cloud's page apart, in byte order.
+pub(super) fn landmarks(known: &Sorter<Fingerprint>) -> Result<Vec<String>> {
+    const APART: usize = 950;
+    let rows = known.sorted()?.skip(APART - 1).step_by(APART);
+    let mut names = rows.map(|row| Ok(row?.name)).collect::<Result<Vec<_>>>()?;
+    names.sort_unstable();
+    names.dedup();
+    Ok(names)
+}
+
 /// The next record. The default keeps nothing.
 #[derive(Default)]
 pub(super) struct Record {

@@ -39,6 +39,7 @@ pub enum Library {
     Opendal,
     StdFs,
     Rclone,
+    S5cmd,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +63,7 @@ impl Display for Contender {
             Library::Opendal => "opendal",
             Library::StdFs => "std::fs",
             Library::Rclone => "rclone",
+            Library::S5cmd => "s5cmd",
         })?;
         match self.tuning {
             None => Ok(()),
@@ -102,7 +104,7 @@ pub fn open(contender: Contender, target: &Target) -> Result<Arc<dyn Client>> {
         Library::Ours => Arc::new(ours::Ours::open(target)?),
         Library::ObjectStore => Arc::new(object_store::Peer::open(target, contender.tuning)?),
         Library::Opendal => Arc::new(opendal::Peer::open(target, contender.tuning)?),
-        Library::StdFs | Library::Rclone => bail!("{contender} is not a client library"),
+        Library::StdFs | Library::Rclone | Library::S5cmd => bail!("{contender} is not a client library"),
     })
 }
 

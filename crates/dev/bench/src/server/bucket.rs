@@ -12,6 +12,7 @@ use bytes::Bytes;
 use hyper::Response;
 use hyper::http::request::Parts;
 use hyper::http::response::Builder;
+use md5::{Digest as _, Md5};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
@@ -86,6 +87,8 @@ struct Object {
     size: u64,
     /// Of an object that a client wrote.
     crc: Option<u32>,
+    /// What a listing gives in place of [`ETAG`].
+    etag: Option<String>,
 }
 
 pub struct Bucket {
@@ -100,7 +103,7 @@ impl Bucket {
     pub fn new(objects: Objects) -> Self {
         let objects = objects
             .into_iter()
-            .map(|(key, size)| (key, Object { size, crc: None }));
+            .map(|(key, size)| (key, Object { size, crc: None, etag: None }));
         Self {
             objects: Mutex::new(objects.collect()),
             files: HashMap::new(),
@@ -114,6 +117,15 @@ impl Bucket {
             .map(|(key, all)| (key.clone(), all.len() as u64));
         let sized = Self::new(sizes.collect());
         Self { files, ..sized }
+    }
+
+    /// As S3 does for what was written in one request.
+    pub fn list_md5s(&mut self) {
+        for (key, object) in self.objects.get_mut() {
+            let mut md5 = Md5::new();
+            data::pieces(key, 0..object.size, PIECE).for_each(|piece| md5.update(piece));
+            object.etag = Some(format!("\"{:032x}\"", u128::from_be_bytes(md5.finalize().into())));
+        }
     }
 
     pub fn digests(&self) -> BTreeMap<String, (u64, u32)> {
@@ -188,6 +200,7 @@ impl Bucket {
         let object = Object {
             size: digest.size,
             crc: Some(digest.crc.finalize() as u32),
+            etag: None,
         };
         self.objects.lock().insert(call.key.clone(), object);
     }
@@ -255,7 +268,8 @@ impl Bucket {
                     write!(
                         rows,
                         "<Contents><Key>{key}</Key><LastModified>2025-01-01T00:00:00.000Z</LastModified>\
-                         <ETag>{ETAG}</ETag><Size>{}</Size><StorageClass>STANDARD</StorageClass></Contents>",
+                         <ETag>{}</ETag><Size>{}</Size><StorageClass>STANDARD</StorageClass></Contents>",
+                        object.etag.as_deref().unwrap_or(ETAG),
                         object.size
                     )?;
                     after.clone_from(key);

@@ -58,7 +58,11 @@ struct Server {
 pub fn serve(setup: Setup) -> Result<()> {
     let link = Link::new(setup.shape, setup.seed);
     let has_outputs = setup.work.outputs().is_some();
-    run(Bucket::new(setup.work.inputs()), link, has_outputs)
+    let mut bucket = Bucket::new(setup.work.inputs());
+    if matches!(setup.work, Work::Sync(_)) {
+        bucket.list_md5s();
+    }
+    run(bucket, link, has_outputs)
 }
 
 /// Like [`serve`], for the files under `root`, on the cloud shape.

@@ -370,3 +370,44 @@ async fn a_file_gets_the_type_of_its_name_when_it_leaves_the_disk() {
         assert_eq!(attributes.content_type.as_deref(), expected, "{at}");
     }
 }
+
+/// A cloud, which may not know how to start after a key.
+#[derive(Debug)]
+struct Cloud {
+    starts_after: bool,
+}
+
+#[async_trait]
+impl Layer for Cloud {
+    fn capabilities(&self, next: &Arc<dyn Backend>) -> Capabilities {
+        next.capabilities().with(Capability::Remote)
+    }
+
+    async fn list(&self, next: &Arc<dyn Backend>, at: &Location, request: &ListRequest) -> Result<ListPage> {
+        let mut request = request.clone();
+        request.start_after.take_if(|_| !self.starts_after);
+        next.list(at, &request).await
+    }
+}
+
+#[tokio::test]
+async fn a_listing_that_is_cut_by_the_record_misses_nothing_and_stays_linear() {
+    let (site, from, to) = (Site::new(), mem("a/t"), mem("b/t"));
+    let name = |n| format!("{}{}{n}", n % 5, ["/", "-"][n % 2]);
+    for n in 0..12_000 {
+        site.storage.write(from.join(name(n)), "").await.unwrap();
+    }
+    site.sync(&from, &to).await.unwrap();
+    for (starts_after, first) in [(true, 0), (false, 1)] {
+        for n in (first..12_000).step_by(100) {
+            site.storage.delete(from.join(name(n))).await.unwrap();
+            site.storage.write(from.join(name(n) + "x"), "").await.unwrap();
+        }
+        let storage = site.through(Cloud { starts_after });
+        let sync = storage.sync(&from, &to).record_in(site.path("records"));
+        let report = sync.delete().await.unwrap();
+        assert_eq!((report.copied, report.deleted, report.unchanged), (120, 120, 11_880));
+        let pages = storage.metrics().operation(Operation::List).requests;
+        assert!(pages <= 2 * 3 * 12, "{pages}");
+    }
+}
