@@ -10,7 +10,7 @@ use crate::environment::Environment;
 use crate::install;
 use crate::process::{Failures, is_interrupted, output, pause, run};
 use crate::servers::{Kind, Servers};
-use crate::workspace::{BENCH_MANIFEST, Workspace};
+use crate::workspace::{BENCH_MANIFEST, SCAN_MANIFEST, Workspace};
 
 /// The packages with a simulation, and about how much one seed of each costs.
 const SIMULATIONS: &[(&str, u64)] = &[
@@ -48,7 +48,26 @@ pub(crate) fn bench(workspace: &Workspace, arguments: &[OsString]) -> Result<()>
     cargo.env("STORAGE_BENCH_MINIO", install::minio(workspace)?);
     cargo.env("STORAGE_BENCH_RCLONE", install::rclone(workspace)?);
     cargo.env("STORAGE_BENCH_S5CMD", install::s5cmd(workspace)?);
+    if may_scan(arguments) {
+        let mut build = workspace.cargo("build");
+        run(build.args(["--release", "--manifest-path", SCAN_MANIFEST]))?;
+    }
+    let scan = workspace.target.join("release/storage-bench-scan");
+    cargo.env("STORAGE_BENCH_SCAN", scan);
     run(Environment::without_clouds(&workspace.tools()).apply(cargo.args(arguments)))
+}
+
+/// Whether the benchmark's `arguments` leave its `scan-*` rows in, which build DataFusion.
+fn may_scan(arguments: &[OsString]) -> bool {
+    let has = |text| {
+        arguments
+            .iter()
+            .any(|it| it.to_string_lossy().contains(text))
+    };
+    has("scan")
+        || !["--row", "--list", "--help", "--report-only"]
+            .into_iter()
+            .any(has)
 }
 
 pub(crate) fn servers(workspace: &Workspace, kinds: &[Kind]) -> Result<()> {

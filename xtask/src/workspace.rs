@@ -15,9 +15,16 @@ use crate::process;
 pub(crate) const SQLITE_MANIFEST: &str = "crates/dev/sqlite/Cargo.toml";
 /// Built apart from the workspace, since it builds the libraries that it compares us with.
 pub(crate) const BENCH_MANIFEST: &str = "crates/dev/bench/Cargo.toml";
+/// Built apart from the benchmark, since it builds DataFusion.
+pub(crate) const SCAN_MANIFEST: &str = "crates/dev/bench-scan/Cargo.toml";
 /// Built apart from the workspace, since it links libFuzzer.
 pub(crate) const FUZZ_MANIFEST: &str = "crates/dev/fuzz/Cargo.toml";
-pub(crate) const OUTSIDE_MANIFESTS: [&str; 3] = [SQLITE_MANIFEST, BENCH_MANIFEST, FUZZ_MANIFEST];
+pub(crate) const OUTSIDE_MANIFESTS: [&str; 4] = [
+    SQLITE_MANIFEST,
+    BENCH_MANIFEST,
+    SCAN_MANIFEST,
+    FUZZ_MANIFEST,
+];
 
 pub(crate) const SQLITE: &str = "storage-sqlite";
 pub(crate) const ICEBERG: &str = "storage-iceberg";

@@ -15,7 +15,7 @@ use self::packaged::Packaged;
 use crate::build::Build;
 use crate::process::{Failures, output, run, run_all, run_steps};
 use crate::workspace::{
-    BALLISTA, BENCH_MANIFEST, CATALOG, FUZZ_MANIFEST, ICEBERG, Workspace, read,
+    BALLISTA, BENCH_MANIFEST, CATALOG, FUZZ_MANIFEST, ICEBERG, SCAN_MANIFEST, Workspace, read,
 };
 use crate::{api, lint, manifests, test};
 
@@ -35,6 +35,8 @@ pub(crate) enum Step {
     Lto,
     /// clippy on the benchmark, and its tests.
     Bench,
+    /// clippy on the benchmark's DataFusion scans.
+    BenchScan,
     /// clippy on the fuzz targets.
     Fuzz,
     /// As `features`, for storage-iceberg and storage-catalog.
@@ -52,6 +54,7 @@ pub(crate) enum Step {
 /// The steps that a change to each folder calls for.
 const WATCHED: &[(&str, &[Step])] = &[
     ("crates/dev/bench", &[Step::Bench]),
+    ("crates/dev/bench-scan", &[Step::BenchScan]),
     ("crates/dev/fuzz", &[Step::Fuzz]),
     ("crates/storage-catalog/src", &[Step::IcebergEngines]),
     ("crates/storage-iceberg/src", &[Step::IcebergEngines]),
@@ -110,6 +113,7 @@ pub(crate) fn check(workspace: &Workspace, steps: &[Step]) -> Result<()> {
             tests.args(["--manifest-path", BENCH_MANIFEST]);
             run_all([lint::clippy_outside(workspace, BENCH_MANIFEST), tests])
         }
+        Step::BenchScan => run(&mut lint::clippy_outside(workspace, SCAN_MANIFEST)),
         Step::Fuzz => run(&mut lint::clippy_outside(workspace, FUZZ_MANIFEST)),
         Step::IcebergFeatures => {
             let build = Build::usual(workspace);

@@ -103,7 +103,11 @@ async fn scan(session: &SessionContext, rows: i64) -> Result<()> {
     let mut sum = 0;
     while let Some(batch) = batches.try_next().await? {
         for column in batch.columns() {
-            sum += column.as_primitive::<Int64Type>().values().iter().sum::<i64>();
+            sum += column
+                .as_primitive::<Int64Type>()
+                .values()
+                .iter()
+                .sum::<i64>();
         }
     }
     let expected = (0..COLUMNS).map(|column| rows * (rows - 1) / 2 + rows * column);

@@ -8,6 +8,7 @@ mod plan;
 mod report;
 mod results;
 mod run;
+mod scan;
 mod server;
 mod site;
 mod sync;
@@ -61,8 +62,6 @@ fn main() -> Result<()> {
     match word(1).as_str() {
         "storage" => storage_cli::main(std::env::args_os().skip(1)),
         "serve" => server::serve(serde_json::from_str(&word(2))?),
-        // For a measurement outside this program, whose objects must be real files.
-        "serve-folder" => server::serve_folder(Path::new(&word(2))),
         "measure" => {
             let sample = measure::measure(serde_json::from_str(&word(2))?)?;
             println!("{}", serde_json::to_string(&sample)?);

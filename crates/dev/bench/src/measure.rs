@@ -28,6 +28,7 @@ pub struct Job {
     pub folder: PathBuf,
     pub rclone: PathBuf,
     pub s5cmd: PathBuf,
+    pub scan: PathBuf,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -97,6 +98,7 @@ pub fn measure(job: Job) -> Result<Sample> {
         (Work::Upload(_) | Work::Download(_), _, Target::S3 { endpoint }) => copy(&job, endpoint),
         (Work::ListCommand { .. }, Library::Ours, Target::S3 { endpoint }) => list(&job, endpoint),
         (Work::Sync(sync), _, Target::S3 { endpoint }) => sync.measure(&job, endpoint),
+        (Work::Scan(scan), _, Target::S3 { endpoint }) => scan.measure(&job, endpoint),
         (Work::ReadWhole { size }, Library::StdFs, Target::Disk { root }) => {
             let watch = Stopwatch::start(UsageWho::RUSAGE_SELF)?;
             let bytes = std::fs::read(root.join(LARGE))?;
@@ -170,7 +172,9 @@ async fn call(work: Work, client: Arc<dyn Client>) -> Result<Sample> {
             };
             many(watch, client, count, at_once, write).await
         }
-        Work::Upload(_) | Work::Download(_) | Work::Sync(_) => bail!("a copy needs an S3 endpoint"),
+        Work::Upload(_) | Work::Download(_) | Work::Sync(_) | Work::Scan(_) => {
+            bail!("this work needs an S3 endpoint")
+        }
     }
 }
 
@@ -226,22 +230,22 @@ fn list(job: &Job, endpoint: &str) -> Result<Sample> {
 }
 
 pub fn rclone(job: &Job, verb: &str, endpoint: &str) -> Command {
-            let mut command = Command::new(&job.rclone);
-            command.args([
-                verb,
-                "--config=",
-                "--s3-provider=Other",
-                "--s3-list-version=2",
-            ]);
-            command.args([
-                "--s3-no-check-bucket",
-                "--retries=1",
-                "--s3-endpoint",
-                endpoint,
-            ]);
-            command.args(["--s3-region", REGION, "--s3-access-key-id", ACCESS_KEY]);
-            command.args(["--s3-secret-access-key", SECRET_KEY]);
-command
+    let mut command = Command::new(&job.rclone);
+    command.args([
+        verb,
+        "--config=",
+        "--s3-provider=Other",
+        "--s3-list-version=2",
+    ]);
+    command.args([
+        "--s3-no-check-bucket",
+        "--retries=1",
+        "--s3-endpoint",
+        endpoint,
+    ]);
+    command.args(["--s3-region", REGION, "--s3-access-key-id", ACCESS_KEY]);
+    command.args(["--s3-secret-access-key", SECRET_KEY]);
+    command
 }
 
 fn copy(job: &Job, endpoint: &str) -> Result<Sample> {

@@ -110,6 +110,7 @@ pub fn cases(scale: f64) -> Vec<Case> {
     cases.extend(disk(scaled));
     cases.extend(copies(scaled));
     cases.extend(crate::sync::cases(scaled));
+    cases.extend(crate::scan::cases(scaled));
     cases
 }
 

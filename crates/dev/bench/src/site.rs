@@ -31,6 +31,9 @@ pub struct Tools {
     /// s5cmd
     #[arg(long, env = "STORAGE_BENCH_S5CMD", default_value = "s5cmd")]
     s5cmd: PathBuf,
+    /// The program of `crates/dev/bench-scan`
+    #[arg(long, env = "STORAGE_BENCH_SCAN", default_value = "storage-bench-scan")]
+    scan: PathBuf,
     /// A folder on the disk to measure. It must not be in memory, where a sync costs nothing
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target"))]
     scratch: PathBuf,
@@ -72,6 +75,9 @@ impl<'a> Site<'a> {
                     site.sample(Library::Ours.into(), 0)?;
                 }
             }
+            (Store::Server(_), Work::Scan(scan)) => {
+                scan.write_files(&tools.scan, site.folder.path())?
+            }
             (Store::Server(_), _) => {}
         }
         Ok(site)
@@ -101,6 +107,7 @@ impl<'a> Site<'a> {
             work: self.work,
             shape,
             seed,
+            folder: self.folder.path().to_owned(),
         };
         let mut server = Process(
             this_program("serve", &setup)?
@@ -124,7 +131,10 @@ impl<'a> Site<'a> {
             check_and_remove(&self.lasting_target(), "tree/", &tree.objects())?;
         }
         let is_idle_sync = matches!(self.work, Work::Sync(SyncWork::Unchanged { .. }));
-        ensure!(!is_idle_sync || account.bytes_received == 0, "{contender} sent unchanged files");
+        ensure!(
+            !is_idle_sync || account.bytes_received == 0,
+            "{contender} sent unchanged files"
+        );
         sample.requests = Some(account.requests);
         sample.bytes_sent = Some(account.bytes_sent);
         sample.bytes_received = Some(account.bytes_received);
@@ -139,6 +149,7 @@ impl<'a> Site<'a> {
             folder: self.folder.path().to_owned(),
             rclone: self.tools.rclone.clone(),
             s5cmd: self.tools.s5cmd.clone(),
+            scan: self.tools.scan.clone(),
         };
         let output = this_program("measure", &job)?.output()?;
         let errors = String::from_utf8_lossy(&output.stderr);

@@ -24,7 +24,10 @@ const MAX_REAL_FILES: usize = 200_000;
 pub enum SyncWork {
     First(Tree),
     /// The bucket has every file already, with its MD5 for an ETag.
-    Unchanged { files: u64, has_record: bool },
+    Unchanged {
+        files: u64,
+        has_record: bool,
+    },
 }
 
 pub fn cases(scaled: impl Fn(u64) -> u64) -> Vec<Case> {
@@ -47,14 +50,33 @@ pub fn cases(scaled: impl Fn(u64) -> u64) -> Vec<Case> {
         files: scaled(files),
         has_record,
     };
-    let first = ours("sync-first", "first `sync`: 5,000 small files and 3 of 64 MiB", first);
-    let same = ours("sync-same", "`sync` of 100,000 unchanged files", unchanged(100_000, true));
-    let million = ours("sync-million", "the same, of 1,000,000", unchanged(1_000_000, true));
+    let first = ours(
+        "sync-first",
+        "first `sync`: 5,000 small files and 3 of 64 MiB",
+        first,
+    );
+    let same = ours(
+        "sync-same",
+        "`sync` of 100,000 unchanged files",
+        unchanged(100_000, true),
+    );
+    let million = ours(
+        "sync-million",
+        "the same, of 1,000,000",
+        unchanged(1_000_000, true),
+    );
     vec![
         raced(first, [64, 256], 1.0),
         raced(same, [16, 64], 4.0),
-        ours("sync-no-record", "the same, with no record", unchanged(100_000, false)),
-        Case { repeats: 1, ..million },
+        ours(
+            "sync-no-record",
+            "the same, with no record",
+            unchanged(100_000, false),
+        ),
+        Case {
+            repeats: 1,
+            ..million
+        },
     ]
 }
 
@@ -67,14 +89,23 @@ impl SyncWork {
     }
 
     pub fn has_record(self) -> bool {
-        matches!(self, Self::Unchanged { has_record: true, .. })
+        matches!(
+            self,
+            Self::Unchanged {
+                has_record: true,
+                ..
+            }
+        )
     }
 
     /// They are older than the server's objects, so that a rival that goes by time sends none.
     pub fn write_files(self, root: &Path) -> Result<()> {
         let (files, mut by_content) = (self.files(), HashMap::new());
         for (key, &size) in &files {
-            let (path, pieces) = (root.join(key), Vec::from_iter(data::pieces(key, 0..size, MIB)));
+            let (path, pieces) = (
+                root.join(key),
+                Vec::from_iter(data::pieces(key, 0..size, MIB)),
+            );
             fs::create_dir_all(path.parent().unwrap_or(root))?;
             if let Some(twin) = by_content.get(&pieces) {
                 fs::hard_link(twin, path)?;
@@ -97,7 +128,11 @@ impl SyncWork {
             Self::Unchanged { .. } => LISTED,
         };
         let (local, mut remote) = (job.folder.join(folder), format!("s3://{BUCKET}/{folder}"));
-        let at_once = job.contender.tuning.map_or(0, |tuning| tuning.at_once).to_string();
+        let at_once = job
+            .contender
+            .tuning
+            .map_or(0, |tuning| tuning.at_once)
+            .to_string();
         let mut command;
         match job.contender.library {
             Library::Rclone => {
@@ -110,9 +145,19 @@ impl SyncWork {
             }
             Library::S5cmd => {
                 command = Command::new(&job.s5cmd);
-                command.env("AWS_REGION", REGION).env("AWS_ACCESS_KEY_ID", ACCESS_KEY);
-                command.env("AWS_SECRET_ACCESS_KEY", SECRET_KEY).env("HOME", &job.folder);
-                command.args(["--endpoint-url", endpoint, "--log=error", "--numworkers", &at_once]);
+                command
+                    .env("AWS_REGION", REGION)
+                    .env("AWS_ACCESS_KEY_ID", ACCESS_KEY);
+                command
+                    .env("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+                    .env("HOME", &job.folder);
+                command.args([
+                    "--endpoint-url",
+                    endpoint,
+                    "--log=error",
+                    "--numworkers",
+                    &at_once,
+                ]);
                 command.args(["sync", "--delete", "--concurrency=16", "--part-size=5"]);
             }
             _ => {
@@ -121,7 +166,9 @@ impl SyncWork {
                     fs::remove_dir_all(&cache)?;
                 }
                 command = measure::our_command(endpoint)?;
-                command.env("XDG_CACHE_HOME", cache).args(["sync", "--delete"]);
+                command
+                    .env("XDG_CACHE_HOME", cache)
+                    .args(["sync", "--delete"]);
             }
         }
         Ok(measure::time(command.arg(local).arg(remote))?.0)

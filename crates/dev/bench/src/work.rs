@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{KIB, MIB};
+use crate::scan::Scan;
 use crate::sync::SyncWork;
 
 pub const LARGE: &str = "in/large";
@@ -58,6 +59,7 @@ pub enum Work {
     Upload(Tree),
     Download(Tree),
     Sync(SyncWork),
+    Scan(Scan),
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -99,7 +101,9 @@ impl Work {
             Self::Download(tree) => tree.objects(),
             Self::Sync(SyncWork::First(_)) => Objects::new(),
             Self::Sync(unchanged) => unchanged.files(),
-            Self::Write { .. } | Self::SmallWrites { .. } | Self::Upload(_) => Objects::new(),
+            Self::Write { .. } | Self::SmallWrites { .. } | Self::Upload(_) | Self::Scan(_) => {
+                Objects::new()
+            }
         }
     }
 

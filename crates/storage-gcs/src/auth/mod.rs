@@ -109,12 +109,12 @@ impl Cloud for Google {
         Some(credential.token.as_ref()?.expires_at?.as_system_time())
     }
 
-    /// `reqsign` would refuse a token with under ten seconds left, which the store still takes.
     fn identity(credential: &Credential) -> Option<Secret> {
         let token = &credential.token.as_ref()?.access_token;
         Some(format!("Bearer {token}").into())
     }
 
+    /// `reqsign` would refuse a token with under ten seconds left, which the store still takes.
     async fn sign(&self, head: &mut Parts, credential: &Credential) -> Result<()> {
         let token = credential.token.as_ref().map(|token| &token.access_token);
         let token = token.filter(|token| !token.is_empty());

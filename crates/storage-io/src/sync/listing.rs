@@ -34,7 +34,10 @@ impl Listing {
 
     /// Starts a listing that will hold about the sorted `landmarks`, and a page between each two.
     pub(super) fn start_with(folder: Target, landmarks: &[String]) -> Result<Self> {
-        let keys: Vec<_> = landmarks.iter().map(|name| [folder.location.key(), name].concat()).collect();
+        let keys: Vec<_> = landmarks
+            .iter()
+            .map(|name| [folder.location.key(), name].concat())
+            .collect();
         let mut listing = Self::start(folder, false)?;
         listing.lister.cut_at(&keys);
         Ok(listing)

@@ -104,7 +104,9 @@ pub fn open(contender: Contender, target: &Target) -> Result<Arc<dyn Client>> {
         Library::Ours => Arc::new(ours::Ours::open(target)?),
         Library::ObjectStore => Arc::new(object_store::Peer::open(target, contender.tuning)?),
         Library::Opendal => Arc::new(opendal::Peer::open(target, contender.tuning)?),
-        Library::StdFs | Library::Rclone | Library::S5cmd => bail!("{contender} is not a client library"),
+        Library::StdFs | Library::Rclone | Library::S5cmd => {
+            bail!("{contender} is not a client library")
+        }
     })
 }
 

@@ -101,9 +101,16 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn new(objects: Objects) -> Self {
-        let objects = objects
-            .into_iter()
-            .map(|(key, size)| (key, Object { size, crc: None, etag: None }));
+        let objects = objects.into_iter().map(|(key, size)| {
+            (
+                key,
+                Object {
+                    size,
+                    crc: None,
+                    etag: None,
+                },
+            )
+        });
         Self {
             objects: Mutex::new(objects.collect()),
             files: HashMap::new(),
@@ -124,7 +131,10 @@ impl Bucket {
         for (key, object) in self.objects.get_mut() {
             let mut md5 = Md5::new();
             data::pieces(key, 0..object.size, PIECE).for_each(|piece| md5.update(piece));
-            object.etag = Some(format!("\"{:032x}\"", u128::from_be_bytes(md5.finalize().into())));
+            object.etag = Some(format!(
+                "\"{:032x}\"",
+                u128::from_be_bytes(md5.finalize().into())
+            ));
         }
     }
 

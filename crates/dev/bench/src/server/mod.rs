@@ -5,7 +5,7 @@ mod link;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::Instant;
 
+use crate::scan::BUCKET_FOLDER;
 use crate::work::Work;
 use bucket::{Bucket, Call, Digest};
 use link::Link;
@@ -35,6 +36,8 @@ pub struct Setup {
     pub work: Work,
     pub shape: Shape,
     pub seed: u64,
+    /// Holds the objects of a scan, which must be real files.
+    pub folder: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,15 +61,17 @@ struct Server {
 pub fn serve(setup: Setup) -> Result<()> {
     let link = Link::new(setup.shape, setup.seed);
     let has_outputs = setup.work.outputs().is_some();
-    let mut bucket = Bucket::new(setup.work.inputs());
+    let mut bucket = match setup.work {
+        Work::Scan(_) => Bucket::of_files(files_under(&setup.folder.join(BUCKET_FOLDER))?),
+        work => Bucket::new(work.inputs()),
+    };
     if matches!(setup.work, Work::Sync(_)) {
         bucket.list_md5s();
     }
     run(bucket, link, has_outputs)
 }
 
-/// Like [`serve`], for the files under `root`, on the cloud shape.
-pub fn serve_folder(root: &Path) -> Result<()> {
+fn files_under(root: &Path) -> Result<HashMap<String, Bytes>> {
     let (mut files, mut left) = (HashMap::new(), vec![root.to_owned()]);
     while let Some(folder) = left.pop() {
         for entry in folder.read_dir()? {
@@ -79,7 +84,7 @@ pub fn serve_folder(root: &Path) -> Result<()> {
             }
         }
     }
-    run(Bucket::of_files(files), Link::new(Shape::CLOUD, 0), false)
+    Ok(files)
 }
 
 fn run(bucket: Bucket, link: Link, has_outputs: bool) -> Result<()> {

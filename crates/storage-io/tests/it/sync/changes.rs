@@ -383,7 +383,12 @@ impl Layer for Cloud {
         next.capabilities().with(Capability::Remote)
     }
 
-    async fn list(&self, next: &Arc<dyn Backend>, at: &Location, request: &ListRequest) -> Result<ListPage> {
+    async fn list(
+        &self,
+        next: &Arc<dyn Backend>,
+        at: &Location,
+        request: &ListRequest,
+    ) -> Result<ListPage> {
         let mut request = request.clone();
         request.start_after.take_if(|_| !self.starts_after);
         next.list(at, &request).await
@@ -401,12 +406,18 @@ async fn a_listing_that_is_cut_by_the_record_misses_nothing_and_stays_linear() {
     for (starts_after, first) in [(true, 0), (false, 1)] {
         for n in (first..12_000).step_by(100) {
             site.storage.delete(from.join(name(n))).await.unwrap();
-            site.storage.write(from.join(name(n) + "x"), "").await.unwrap();
+            site.storage
+                .write(from.join(name(n) + "x"), "")
+                .await
+                .unwrap();
         }
         let storage = site.through(Cloud { starts_after });
         let sync = storage.sync(&from, &to).record_in(site.path("records"));
         let report = sync.delete().await.unwrap();
-        assert_eq!((report.copied, report.deleted, report.unchanged), (120, 120, 11_880));
+        assert_eq!(
+            (report.copied, report.deleted, report.unchanged),
+            (120, 120, 11_880)
+        );
         let pages = storage.metrics().operation(Operation::List).requests;
         assert!(pages <= 2 * 3 * 12, "{pages}");
     }
