@@ -47,7 +47,7 @@ impl Reply {
     }
 
     #[track_caller]
-    pub(crate) fn is_bad(self) -> String {
+    pub(crate) fn refuses(self) -> String {
         self.fails(400, "BadRequestException")
     }
 

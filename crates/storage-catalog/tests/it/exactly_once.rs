@@ -61,13 +61,17 @@ async fn every_change_is_replayed_by_another_server() {
     }
     first.post(TABLE, set("k", "new")).await.is(200);
     first.keyed(5).post(TABLE, set("k", "old")).await.is(200);
-    first.keyed(5).post(TABLE, set("k", "other")).await.is_bad();
+    first
+        .keyed(5)
+        .post(TABLE, set("k", "other"))
+        .await
+        .refuses();
     assert_eq!(first.metadata("t").await["properties"]["k"], "new");
     first
         .with("idempotency-key", "1")
         .post(TABLE, set("k", "v"))
         .await
-        .is_bad();
+        .refuses();
 }
 
 #[tokio::test]

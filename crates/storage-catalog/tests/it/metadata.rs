@@ -82,7 +82,7 @@ async fn partitions_evolve_as_in_other_engines() {
         update(json!({"action": "set-default-spec", "spec-id": -1})),
         update(json!({"action": "remove-partition-specs", "spec-ids": [2]})),
     ] {
-        client.post(&format!("{TABLES}/2"), bad).await.is_bad();
+        client.post(&format!("{TABLES}/2"), bad).await.refuses();
     }
 }
 
@@ -105,7 +105,7 @@ async fn what_would_be_lost_or_cannot_be_stored_is_refused() {
     let client = Client::new().await;
     let mut early = time_column();
     early["write-default"] = json!("1960-11-16T22:31:08.5+00:00");
-    create(&client, "early", "3", early).await.is_bad();
+    create(&client, "early", "3", early).await.refuses();
 
     create(&client, "old", "1", time_column()).await.is(200);
     let mut with_retention = client.append(1, None, 0);

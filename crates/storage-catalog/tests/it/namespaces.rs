@@ -66,7 +66,7 @@ async fn namespaces_nest_and_only_an_empty_one_is_dropped() {
         client
             .post(ALL, json!({"namespace": levels}))
             .await
-            .is_bad();
+            .refuses();
     }
 }
 

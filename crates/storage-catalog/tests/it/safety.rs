@@ -193,7 +193,7 @@ async fn no_location_leaves_the_warehouse_or_enters_the_catalogs_folder() {
         ] {
             let reply = client.post(path, body.clone()).await;
             assert_eq!(reply.status, 400, "{body}");
-            assert!(reply.is_bad().contains("is not allowed"), "{body}");
+            assert!(reply.refuses().contains("is not allowed"), "{body}");
         }
     }
     assert_eq!(client.files().await.len(), files);
@@ -208,7 +208,7 @@ async fn no_location_leaves_the_warehouse_or_enters_the_catalogs_folder() {
     client
         .post("/v1/namespaces/db/register", register)
         .await
-        .is_bad();
+        .refuses();
     let alias = lake.replace("mem:", "memory:") + "/own/";
     client
         .post(

@@ -59,7 +59,7 @@ async fn a_table_is_created_renamed_dropped_registered_and_purged() {
     assert!(
         register(&file, false)
             .await
-            .is_bad()
+            .refuses()
             .contains("there is no file")
     );
 }
@@ -72,7 +72,7 @@ async fn the_format_version_comes_from_the_properties() {
         let body =
             json!({"name": format!("v{format}"), "schema": schema(), "properties": properties});
         match (format, client.post(TABLES, body).await) {
-            (4, reply) => drop(reply.is_bad()),
+            (4, reply) => drop(reply.refuses()),
             (_, reply) => assert_eq!(reply.is(200)["metadata"]["format-version"], format),
         }
     }
@@ -223,7 +223,7 @@ async fn a_transaction_applies_to_all_its_tables_or_none() {
             transaction([("t", good.clone()), ("t", set("k", "v"))]),
         )
         .await
-        .is_bad();
+        .refuses();
     assert_eq!(client.files().await.len(), 2);
 
     let new = json!({"requirements": [{"type": "assert-create"}], "updates": [{"action": "add-schema", "schema": schema()}]});
@@ -268,7 +268,7 @@ async fn bad_bodies_get_the_error_of_the_protocol() {
             "/v1/namespaces",
             "/v1/views/rename",
         ] {
-            client.send("POST", path, body.to_owned()).await.is_bad();
+            client.send("POST", path, body.to_owned()).await.refuses();
         }
     }
     for bad in [
@@ -278,7 +278,7 @@ async fn bad_bodies_get_the_error_of_the_protocol() {
         json!({"action": "upgrade-format-version", "format-version": 1}),
         json!({"action": "set-snapshot-ref", "ref-name": "main", "type": "branch", "snapshot-id": 1}),
     ] {
-        client.post(TABLE, update(bad)).await.is_bad();
+        client.post(TABLE, update(bad)).await.refuses();
     }
     client
         .post(
@@ -286,8 +286,8 @@ async fn bad_bodies_get_the_error_of_the_protocol() {
             json!({"requirements": [{"type": "assert-luck"}], "updates": []}),
         )
         .await
-        .is_bad();
-    client.get(&format!("{TABLES}/%FF")).await.is_bad();
+        .refuses();
+    client.get(&format!("{TABLES}/%FF")).await.refuses();
     client
         .send("POST", TABLE, vec![b' '; (16 << 20) + 1])
         .await
@@ -305,10 +305,10 @@ async fn a_body_that_would_cost_far_more_than_its_size_is_refused() {
         client
             .post(TABLES, wide)
             .await
-            .is_bad()
+            .refuses()
             .contains("column names")
     );
     let many = vec![json!({"action": "add-schema", "schema": schema()}); 101];
     let many = client.post(TABLE, json!({"requirements": [], "updates": many}));
-    assert!(many.await.is_bad().contains("at most 100"));
+    assert!(many.await.refuses().contains("at most 100"));
 }

@@ -64,7 +64,7 @@ async fn a_view_is_created_replaced_renamed_dropped_and_registered() {
     client
         .post("/v1/namespaces/db/register", register.clone())
         .await
-        .is_bad();
+        .refuses();
     assert_eq!(
         client
             .post("/v1/namespaces/db/register-view", register)

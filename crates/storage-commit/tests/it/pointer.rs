@@ -38,12 +38,12 @@ async fn a_read_cache_hides_no_commit_whatever_it_calls_immutable() {
     let (mine, theirs) = (engine(&cached).await, engine(&store).await);
     for round in 0..3 {
         let version = theirs
-            .commit(adding(&format!("a{round}")))
+            .commit(adding(format!("a{round}")))
             .await
             .unwrap()
             .version;
         engine(&cached).await;
-        let next = mine.commit(adding(&format!("b{round}"))).await.unwrap();
+        let next = mine.commit(adding(format!("b{round}"))).await.unwrap();
         assert_eq!(next.version, version + 1);
         engine(&cached).await;
     }

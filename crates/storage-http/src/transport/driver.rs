@@ -15,7 +15,8 @@ use parking_lot::Mutex;
 const MAX_TURNS: usize = 4;
 
 pub(super) struct Driver {
-    connection: Fuse<BoxFuture<'static, ()>>,
+    /// Never locked: it only makes a download `Sync`.
+    connection: Mutex<Fuse<BoxFuture<'static, ()>>>,
     relay: Arc<Relay>,
 }
 
@@ -46,7 +47,7 @@ impl Driver {
     /// The connection's error reaches its request or its body.
     pub(super) fn new(connection: impl Future + Send + 'static) -> Self {
         Self {
-            connection: connection.map(drop).boxed().fuse(),
+            connection: Mutex::new(connection.map(drop).boxed().fuse()),
             relay: Arc::new(Relay(Mutex::new(State::Running))),
         }
     }
@@ -61,7 +62,7 @@ impl Driver {
         let cx = &mut Context::from_waker(&relay);
         for _ in 0..MAX_TURNS {
             *self.relay.0.lock() = State::Running;
-            let _ = self.connection.poll_unpin(cx);
+            let _ = self.connection.get_mut().poll_unpin(cx);
             if let Poll::Ready(outcome) = outcome(cx) {
                 return Poll::Ready(outcome);
             }

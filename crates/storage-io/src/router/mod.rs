@@ -266,7 +266,7 @@ impl Router {
         context.schemes = route.registration.factory().schemes().into();
         context.keys = keys[keys::COMMON.len()..].into();
 
-        let mut backend = open(context)?;
+        let mut backend = open(context.clone())?;
         for (scheme, layer) in &self.config.layers {
             if scheme
                 .as_ref()

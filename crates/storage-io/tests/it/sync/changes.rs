@@ -398,7 +398,7 @@ impl Layer for Cloud {
 #[tokio::test]
 async fn a_listing_that_is_cut_by_the_record_misses_nothing_and_stays_linear() {
     let (site, from, to) = (Site::new(), mem("a/t"), mem("b/t"));
-    let name = |n| format!("{}{}{n}", n % 5, ["/", "-"][n % 2]);
+    let name = |n: usize| format!("{}{}{n}", n % 5, ["/", "-"][n % 2]);
     for n in 0..12_000 {
         site.storage.write(from.join(name(n)), "").await.unwrap();
     }

@@ -3,6 +3,7 @@
 mod changes;
 mod deleting;
 mod filters;
+mod format;
 mod moving;
 
 use std::path::PathBuf;
