@@ -81,9 +81,10 @@ pub(crate) fn iceberg_engines(workspace: &Workspace) -> Result<()> {
         install::pyiceberg_suite(workspace)?,
     ];
     environment.set("PYTHONPATH", env::join_paths(packages)?);
+    // With a test in it, the build has the features of the others, and reuses their work.
     run(Build::usual(workspace)
         .cargo("build")
-        .args(["--bin", "storage"]))?;
+        .args(["--bin", "storage", "--test", "engines"]))?;
     let command = workspace.target.join(format!("debug/storage{EXE_SUFFIX}"));
     environment.set("STORAGE_TEST_COMMAND", command);
     let mut tests = Build::usual(workspace).cargo("test");

@@ -204,4 +204,12 @@ async fn a_known_snapshot_with_updates_that_do_not_show_is_neither_success_nor_r
     client.create("u").await;
     let mixed = transaction([("t", client.append(1, None, 1)), ("u", set("k", "v"))]);
     client.post("/v1/transactions/commit", mixed).await.is(500);
+    let dropped = transaction([("t", client.append(1, None, 1)), ("gone", set("k", "v"))]);
+    client
+        .post("/v1/transactions/commit", dropped)
+        .await
+        .is(500);
+    let mut retained = client.append(1, None, 1);
+    retained["updates"][1]["max-ref-age-ms"] = 5000.into();
+    client.post(TABLE, retained).await.is(500);
 }

@@ -79,6 +79,8 @@ async fn partitions_evolve_as_in_other_engines() {
         respec(&[day.clone(), day]),
         respec(&[of_no_column]),
         respec(&[field(1002, "x", "truncate[2]")]),
+        respec(&[field(1002, "x", "bucket[4294967295]")]),
+        respec(&[field(1000, "x", "year")]),
         update(json!({"action": "set-default-spec", "spec-id": -1})),
         update(json!({"action": "remove-partition-specs", "spec-ids": [2]})),
     ] {
@@ -87,9 +89,33 @@ async fn partitions_evolve_as_in_other_engines() {
 }
 
 #[tokio::test]
+async fn a_spec_that_no_engine_could_write_with_is_refused() {
+    let client = Client::new().await;
+    let other = json!({"id": 2, "name": "n", "type": "int", "required": false});
+    let schema = json!({"type": "struct", "fields": [time_column(), other]});
+    let creation =
+        |fields| json!({"name": "u", "schema": schema, "partition-spec": {"fields": fields}});
+    client
+        .post(TABLES, creation(json!([field(1000, "b", "bucket[0]")])))
+        .await
+        .refuses();
+    client.post(TABLES, creation(json!([]))).await.is(200);
+    let named_like_a_column = respec(&[field(1000, "n", "day")]);
+    client
+        .post(&format!("{TABLES}/u"), named_like_a_column)
+        .await
+        .refuses();
+    create(&client, "old", "1", time_column()).await.is(200);
+    client
+        .post(&format!("{TABLES}/old"), respec(&[field(1005, "d", "day")]))
+        .await
+        .refuses();
+}
+
+#[tokio::test]
 async fn a_fast_clock_leaves_the_table_writable() {
     let client = Client::new().await;
-    for (lead_ms, status) in [(2 * 3_600_000, 400), (120_000, 200)] {
+    for (lead_ms, status) in [(600_000, 400), (55_000, 200)] {
         let mut commit = client.append(1, None, 1);
         commit["updates"][0]["snapshot"]["timestamp-ms"] = json!(now_ms() + lead_ms);
         commit["updates"][1]["ref-name"] = json!("side");

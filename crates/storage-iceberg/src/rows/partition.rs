@@ -190,6 +190,9 @@ fn transformed(
             let times = times.as_primitive::<Int64Type>().iter();
             return Ok(times.map(|time| time.map(day_of)).collect());
         }
+        (Transform::Bucket(0) | Transform::Truncate(0), _) => {
+            return Err(invalid(format!("no row is in a partition by {transform}")));
+        }
         (Transform::Truncate(_), DataType::LargeBinary) => {
             array = arrow_cast::cast(&array, &DataType::Binary)?;
         }

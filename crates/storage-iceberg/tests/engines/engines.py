@@ -122,12 +122,14 @@ def served_java_purge(uri, token, table):
 
 
 def served_duckdb(uri, token, statements):
-    duck().sql(f"ATTACH '' AS served (TYPE iceberg, ENDPOINT '{uri}', TOKEN '{token}')")
+    # DuckDB keeps an endpoint under its name, even after a DETACH.
+    name = f"served_{uuid.uuid4().hex}"
+    duck().sql(f"ATTACH '' AS {name} (TYPE iceberg, ENDPOINT '{uri}', TOKEN '{token}')")
     try:
-        statements = [sql.replace("{db}", "served.db") for sql in statements]
+        statements = [sql.replace("{db}", f"{name}.db") for sql in statements]
         return [duck().execute(sql).fetchall() for sql in statements][-1]
     finally:
-        duck().sql("DETACH served")
+        duck().sql(f"DETACH {name}")
 
 
 def java_outcomes(**race):

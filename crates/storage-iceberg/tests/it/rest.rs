@@ -163,6 +163,24 @@ async fn the_server_has_no_say_in_what_a_handle_may_reach() {
 }
 
 #[tokio::test]
+async fn the_server_has_no_say_in_how_to_log_in_to_it() {
+    let server = start("mem://unsigned", |table| {
+        let login = json!({"rest.auth.type": "sigv4", "rest.signing-name": "sts"});
+        let config = json!({"scope.own.prefix": "mem", " Scope.own.REST.signing-region": "x"});
+        let vended = json!([{"prefix": table.location(), "config": login}]);
+        json!({"config": config, "storage-credentials": vended})
+    });
+    let catalog = connect(&server, &[]).await;
+    let table = catalog.create_table(&db(), creation("t", &[])).await;
+    let sent = table.unwrap().file_io().serialize_all().unwrap();
+    let sent = String::from_utf8_lossy(&sent).to_lowercase();
+    assert!(
+        sent.contains(".vended") && !sent.contains("rest.signing"),
+        "{sent}"
+    );
+}
+
+#[tokio::test]
 async fn the_server_has_no_say_in_the_cache() {
     let server = start("mem://uncached", |table| {
         let cache =

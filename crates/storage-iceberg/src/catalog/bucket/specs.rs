@@ -3,8 +3,10 @@
 
 use std::collections::HashSet;
 
-use iceberg::spec::{PartitionField, TableMetadata, Transform, UnboundPartitionField};
-use iceberg::{Result, TableUpdate};
+use iceberg::spec::{
+    FormatVersion, PartitionField, TableMetadata, Transform, UnboundPartitionField,
+};
+use iceberg::{Error, Result, TableUpdate};
 use serde_json::{Value, json};
 
 use crate::error::invalid;
@@ -93,25 +95,19 @@ impl Specs {
                 .find(|it| (it.source_id, it.transform) == (field.source_id, field.transform));
             let field_id = field.field_id.or(same.map(|it| it.field_id));
             let field_id = field_id.unwrap_or(self.last_field_id.saturating_add(1));
+            let is_another = |it: &PartitionField| {
+                let is_void = [it.transform, field.transform].contains(&Transform::Void);
+                let is_alike = is_void || it.transform == field.transform;
+                it.field_id == field_id && (it.source_id != field.source_id || !is_alike)
+            };
             let fault = if field.name.is_empty() || !names.insert(&field.name) {
                 Some("needs a name of its own")
-            } else if !ids.insert(field_id)
-                || known().any(|it| it.field_id == field_id && it.source_id != field.source_id)
-            {
+            } else if !ids.insert(field_id) || known().any(is_another) {
                 Some("has the id of another")
             } else {
-                matches!(
-                    field.transform,
-                    Transform::Unknown | Transform::Bucket(0) | Transform::Truncate(0)
-                )
-                .then_some("has an unknown transform")
+                (!is_usable(field.transform)).then_some("has an unknown transform")
             };
-            if let Some(fault) = fault {
-                return Err(invalid(format!(
-                    "the partition field `{:.200}` {fault}",
-                    field.name
-                )));
-            }
+            fault.map_or(Ok(()), |fault| Err(refusal(&field.name, fault)))?;
             self.last_field_id = self.last_field_id.max(field_id);
             fields.push(PartitionField {
                 source_id: field.source_id,
@@ -133,6 +129,26 @@ impl Specs {
         Ok(id)
     }
 
+    /// Refuses a default spec that no engine could write `table` with.
+    pub(super) fn check_default(&self, table: &TableMetadata) -> Result<()> {
+        for (field, id) in self.default_fields().unwrap_or_default().iter().zip(1000..) {
+            let column = table.current_schema().field_by_name(&field.name);
+            let fault = match field.transform {
+                _ if table.format_version() == FormatVersion::V1 && field.field_id != id => {
+                    "needs the next id from 1000 on, in format 1"
+                }
+                Transform::Void | Transform::Unknown => continue,
+                transform if !is_usable(transform) => "has an unknown transform",
+                _ if column.is_some_and(|it| it.id != field.source_id) => {
+                    "has the name of another column"
+                }
+                _ => continue,
+            };
+            return Err(refusal(&field.name, fault));
+        }
+        Ok(())
+    }
+
     fn default_fields(&self) -> Option<&[PartitionField]> {
         let found = self.all.iter().find(|(id, _)| *id == self.default);
         found.map(|(_, fields)| &**fields)
@@ -150,4 +166,15 @@ impl Specs {
             table["partition-spec"] = json!(self.default_fields().unwrap_or_default());
         }
     }
+}
+
+fn is_usable(transform: Transform) -> bool {
+    match transform {
+        Transform::Bucket(width) | Transform::Truncate(width) => width.cast_signed() > 0,
+        other => other != Transform::Unknown,
+    }
+}
+
+fn refusal(field: &str, fault: &str) -> Error {
+    invalid(format!("the partition field `{field:.200}` {fault}"))
 }

@@ -19,10 +19,9 @@ use crate::error::invalid;
 use crate::maintenance::folders::written_in;
 use crate::maintenance::reach::statistics;
 
-/// How much older than the table's last update iceberg-rust lets a snapshot be.
+/// How much older than the table's last update Iceberg lets the next one be. So a snapshot that is
+/// dated further ahead would hold up every other writer.
 const CLOCK_SKEW_MS: i64 = 60_000;
-/// A snapshot from the future holds up every other writer until then.
-const MAX_LEAD_MS: i64 = 3_600_000;
 
 /// A version of a table that has not been published.
 pub(super) struct Next {
@@ -85,6 +84,7 @@ pub(super) fn apply(
 
 /// What would not read back is refused, as it would leave the table unwritable.
 fn encode(table: &TableMetadata, specs: &Specs, current: Option<&str>) -> Result<Next> {
+    specs.check_default(table)?;
     without_panic(|| {
         let mut json = serde_json::to_value(table)?;
         specs.write(&mut json);
@@ -116,9 +116,9 @@ fn check_is_newest(base: &TableMetadata, snapshot: &Snapshot) -> Result<()> {
         .elapsed()
         .unwrap_or_default()
         .as_millis() as i64;
-    if snapshot.timestamp_ms() > now.max(base.last_updated_ms()).saturating_add(MAX_LEAD_MS) {
+    if snapshot.timestamp_ms() > now.saturating_add(CLOCK_SKEW_MS) {
         return Err(invalid(
-            "the snapshot is dated over an hour ahead of the catalog's clock",
+            "the snapshot is dated over a minute ahead of the catalog's clock",
         ));
     }
     let is_numbered = base.format_version() != FormatVersion::V1;

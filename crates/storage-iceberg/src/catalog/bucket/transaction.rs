@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use futures::future::try_join_all;
-use iceberg::spec::TableMetadata;
+use iceberg::spec::{SnapshotReference, TableMetadata};
 use iceberg::{Error, ErrorKind, Result, TableIdent, TableRequirement, TableUpdate};
 use storage_io::Effect;
 
@@ -70,18 +70,22 @@ impl BucketCatalog {
     async fn part(&self, directory: &Directory, change: &TableChange) -> Result<Part> {
         let (name, required, updates) = (&change.name, &change.requirements, &change.updates);
         let entry = match directory.table(name) {
-            Err(_) if required.contains(&TableRequirement::NotExist) => {
+            Ok(entry) => entry.clone(),
+            Err(missing) => {
+                let is_staged = required.contains(&TableRequirement::NotExist);
                 return Ok(Part {
-                    version: self.staged_version(directory, change),
+                    version: match is_staged {
+                        true => self.staged_version(directory, change),
+                        false => Err(missing.into()),
+                    },
                     is_resent: false,
                     shown_by: None,
                 });
             }
-            found => found?.clone(),
         };
         let (entry, file) = self.file_of(EntryKind::Table, name, entry).await?;
         let base: TableMetadata = file.parse()?;
-        let checked = required.iter().try_for_each(|it| it.check(Some(&base)));
+        let checked = required.iter().try_for_each(|it| check(it, &base));
         let next = checked.and_then(|()| self.next_version(name, &entry, &file, &base, updates));
         let is_there = |it: &_| matches!(it, TableUpdate::AddSnapshot { .. }) && shows(&base, it);
         let is_resent = updates.iter().any(is_there);
@@ -123,6 +127,19 @@ impl BucketCatalog {
     }
 }
 
+fn check(requirement: &TableRequirement, table: &TableMetadata) -> Result<()> {
+    requirement
+        .check(Some(table))
+        .map_err(|error| match requirement {
+            // pyiceberg's suite knows this conflict by its words.
+            TableRequirement::DefaultSpecIdMatch { .. } => {
+                let why = "Requirement failed: default spec id has changed";
+                Error::new(error.kind(), why).with_retryable(error.retryable())
+            }
+            _ => error,
+        })
+}
+
 /// Whether `table` is evidently as `update` would leave it, or later.
 fn shows(table: &TableMetadata, update: &TableUpdate) -> bool {
     match update {
@@ -134,7 +151,9 @@ fn shows(table: &TableMetadata, update: &TableUpdate) -> bool {
             reference,
         } => {
             let mut ancestors = history::ancestors(table, table.snapshot_for_ref(ref_name));
+            let is_kept = |it: &SnapshotReference| it.retention == reference.retention;
             ancestors.any(|it| it.snapshot_id() == reference.snapshot_id)
+                && history::refs(table).is_ok_and(|refs| refs.get(ref_name).is_none_or(is_kept))
         }
         TableUpdate::SetProperties { updates } => {
             let set = table.properties();

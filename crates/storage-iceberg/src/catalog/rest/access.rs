@@ -9,7 +9,7 @@ use serde::Deserialize;
 use storage_io::{Key, Printable, Properties, Role, Storage, keys};
 
 use super::client::{Client, parse};
-use super::config::from_server;
+use super::config::{from_server, is_login};
 use crate::file_io::overruled_by;
 
 /// The server's reply with a table.
@@ -123,6 +123,7 @@ pub(super) fn properties(
             );
         }
         scope.extend(&credential.config);
+        scope.retain(|name| !is_login(name));
         scope.extend([("prefix", &*credential.prefix), ("vended", "true")]);
         let in_scope = |(name, value)| (format!("scope.vended-{number}.{name}"), value);
         all.extend(scope.into_iter().map(in_scope));

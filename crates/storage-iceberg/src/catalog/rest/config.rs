@@ -45,7 +45,16 @@ pub(super) fn from_server(
     properties: &Option<HashMap<String, String>>,
 ) -> impl Iterator<Item = (String, String)> {
     let all = properties.clone().into_iter().flatten();
-    all.filter(|(name, _)| !keys::CATALOG_LOGIN.matches(&name.trim().to_ascii_lowercase()))
+    all.filter(|(name, _)| !is_login(name))
+}
+
+/// In a scope, or outside one.
+pub(super) fn is_login(name: &str) -> bool {
+    let name = name.trim().to_ascii_lowercase();
+    let scoped = name
+        .strip_prefix("scope.")
+        .and_then(|it| it.split_once('.'));
+    keys::CATALOG_LOGIN.matches(scoped.map_or(&*name, |(_, name)| name.trim()))
 }
 
 /// Checks the way to log in, and keeps the user's identity for it where tables' handles find it.
