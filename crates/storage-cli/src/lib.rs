@@ -48,6 +48,7 @@ fn run(args: Args, output: &Output) -> Result<(), Failure> {
     output::start_logging();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(commands::run(args, output));
+    let flushed = output.flush();
     runtime.shutdown_timeout(SHUTDOWN);
-    result.and(output.flush())
+    result.and(flushed)
 }

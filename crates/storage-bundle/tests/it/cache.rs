@@ -100,6 +100,9 @@ async fn each_cloud_tells_its_credentials_apart_and_keeps_a_customers_key_off_th
         assert_eq!(read_as("ann", &[]).await, (1, 0));
         assert_eq!(read_as("ann", &[]).await, (0, 1), "{scheme}");
         assert_eq!(read_as("bob", &[]).await, (1, 1), "{scheme}");
+        let check = server.requests().pop().unwrap();
+        let range = check.header("range").or(check.header("x-ms-range"));
+        assert_eq!(range, Some("bytes=1-1"), "{scheme}");
     }
 }
 

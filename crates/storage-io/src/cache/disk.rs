@@ -6,11 +6,14 @@ use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::folder::Folder;
 
 /// How long a call waits for the disk. The job itself goes on.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+/// How long calls then do without the disk, at least.
+const REST: Duration = Duration::from_secs(30);
 
 /// Writers may wait for another process, or for an eviction. That does not stop readers.
 #[derive(Clone, Copy)]
@@ -19,11 +22,17 @@ pub(super) enum Access {
     Locked,
 }
 
+/// A job that took too long. No other starts while it runs.
+struct Overdue {
+    job: Weak<()>,
+    since: Instant,
+}
+
 pub(super) struct Disk {
     dir: PathBuf,
     folder: Arc<Folder>,
-    /// For each kind of access, a job that outlasted its caller. No other starts while it runs.
-    overdue: Mutex<[Weak<()>; 2]>,
+    /// For each kind of access.
+    overdue: Mutex<[Option<Overdue>; 2]>,
     warning: Once,
 }
 
@@ -42,11 +51,13 @@ impl Disk {
         access: Access,
         job: impl FnOnce(&Folder) -> io::Result<T> + Send + 'static,
     ) -> Option<T> {
-        if self.overdue.lock()[access as usize].strong_count() > 0 {
+        if let Some(Overdue { job, since }) = &self.overdue.lock()[access as usize]
+            && (job.strong_count() > 0 || since.elapsed() < REST)
+        {
             return None;
         }
         let (folder, running) = (self.folder.clone(), Arc::new(()));
-        let token = Arc::downgrade(&running);
+        let watched = Arc::downgrade(&running);
         let task = tokio::task::spawn_blocking(move || {
             let _running = running;
             job(&folder)
@@ -57,11 +68,14 @@ impl Disk {
                 Err(error) if error.kind() == ErrorKind::NotFound => return None,
                 Err(error) => error,
             },
-            Err(_) => {
-                self.overdue.lock()[access as usize] = token;
-                ErrorKind::TimedOut.into()
-            }
+            Err(_) => ErrorKind::TimedOut.into(),
         };
+        if error.kind() == ErrorKind::TimedOut {
+            self.overdue.lock()[access as usize] = Some(Overdue {
+                job: watched,
+                since: Instant::now(),
+            });
+        }
         let dir = &self.dir;
         tracing::debug!(?dir, %error, "the cache's folder failed");
         self.warning.call_once(|| {

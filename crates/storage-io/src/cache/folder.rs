@@ -3,14 +3,15 @@
 //! Readers take no lock, as a file appears whole, by a rename, and carries a checksum. Nothing is
 //! synced. A writer locks `usage`, which holds a number that the folder's size does not exceed.
 
-use std::fs::{self, DirBuilder, DirEntry, File, OpenOptions};
+use std::fs::{self, DirBuilder, DirEntry, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::disk::PATIENCE;
 use super::format::{BLOCK, CHECKSUM_SIZE, FOLDER, Id, Slot};
 
 /// What a folder takes on disk, and the unit that a file takes.
@@ -20,6 +21,8 @@ const EMPTY_SIZE: u64 = 2 * PAGE;
 
 pub(super) struct Folder {
     root: PathBuf,
+    /// Held by the one thread that waits for other processes.
+    writing: Mutex<()>,
     /// Held from deciding to publish a file until it is there.
     publishing: Mutex<()>,
 }
@@ -28,6 +31,7 @@ impl Folder {
     pub(super) fn new(dir: &Path) -> Self {
         Self {
             root: dir.join(FOLDER),
+            writing: Mutex::new(()),
             publishing: Mutex::new(()),
         }
     }
@@ -79,7 +83,13 @@ impl Folder {
             }
             path => path?,
         };
-        let _locked = self.reserve(cost, room)?;
+        // A runtime waits for this job when it ends, so a suspended process must not hold it up.
+        let deadline = Instant::now() + PATIENCE;
+        let _turn = self
+            .writing
+            .try_lock_until(deadline)
+            .ok_or(ErrorKind::TimedOut)?;
+        let _locked = self.reserve(cost, room, deadline)?;
         // Under the lock one name is enough, so crashes leave at most one such file.
         let temporary = self.root.join("new");
         unless_missing(fs::remove_file(&temporary))?;
@@ -104,10 +114,16 @@ impl Folder {
     }
 
     /// Counts `cost` in, after making sure that no more than `room` is taken. Gives the lock.
-    fn reserve(&self, cost: u64, room: u64) -> io::Result<File> {
+    fn reserve(&self, cost: u64, room: u64, deadline: Instant) -> io::Result<File> {
         let mut usage = private_file().create(true).open(self.root.join("usage"))?;
         require_private(&usage.metadata()?)?;
-        usage.lock()?;
+        while let Err(error) = usage.try_lock() {
+            match error {
+                TryLockError::Error(error) => return Err(error),
+                _ if Instant::now() > deadline => return Err(ErrorKind::TimedOut.into()),
+                _ => std::thread::sleep(Duration::from_micros(200)),
+            }
+        }
         // It holds the number and then its complement, so that damage shows.
         let (mut size, mut complement) = ([0; 8], [0; 8]);
         let read = usage.read_exact(&mut size);

@@ -54,6 +54,7 @@ impl StoreCache {
         let is_disk = context.root.scheme() == "file";
         let cache = Arc::new(Self {
             tiers: Tiers::at(&settings.dir)?,
+            is_on_disk: !origin.is_private && settings.max_size > 0,
             settings,
             store: Id::of([scheme, name]),
             address: match origin.is_private {
@@ -61,7 +62,6 @@ impl StoreCache {
                 false => address(context, origin.address.as_deref()),
             },
             instance,
-            is_on_disk: !origin.is_private,
             has_strong_versions: backend.capabilities().has(Capability::Versions) && !is_disk,
         });
         *backend = layered(Arc::new(Invalidate(cache.clone())), backend.clone());

@@ -144,10 +144,13 @@ impl CachedObject {
         Some(block)
     }
 
-    pub(crate) async fn put_block(&self, series: Series, index: u64, block: Bytes) {
+    /// `run` is the length of the fetch that brought the block.
+    pub(crate) async fn put_block(&self, series: Series, index: u64, block: Bytes, run: u64) {
         let slot = self.slot(series.block(index));
         self.remember(slot, block.clone());
-        self.save(slot, block).await;
+        if run <= self.cache.settings.max_size {
+            self.save(slot, block).await;
+        }
     }
 
     /// The last of `blocks` that the cache lacks.

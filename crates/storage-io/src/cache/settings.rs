@@ -31,8 +31,11 @@ impl CacheSettings {
 
 fn folder(text: &str) -> Result<PathBuf> {
     let bad = |why: &str| invalid(&keys::CACHE_DIR, why);
-    if text.contains("://") {
-        return Err(bad("must be the path of a local folder, and no URL"));
+    let is_switch = ["true", "false", "on", "off"].contains(&&*text.to_ascii_lowercase());
+    if text.contains("://") || text.starts_with('$') || is_switch {
+        return Err(bad(
+            "must be the path of a local folder, and no URL, variable or switch",
+        ));
     }
     let path = match Path::new(text).strip_prefix("~") {
         Ok(rest) => std::env::home_dir().map(|home| home.join(rest)),
@@ -52,12 +55,14 @@ fn globs(list: &str) -> Result<GlobSet> {
     };
     let mut set = GlobSetBuilder::new();
     for text in list.split(is_separator).map(str::trim) {
-        if text.contains("://") || text.starts_with('/') {
+        if text.contains("://") || text.starts_with('/') || text.ends_with('/') {
             let why = "matches keys, as `**/*.parquet` does; to name a store, set it in a scope";
             return Err(bad(why.to_owned()));
         }
         if !text.is_empty() {
-            let glob = GlobBuilder::new(text).literal_separator(true).build();
+            let at_any_depth = if text.contains('/') { "" } else { "**/" };
+            let text = [at_any_depth, text].concat();
+            let glob = GlobBuilder::new(&text).literal_separator(true).build();
             set.add(glob.map_err(|error| bad(format!("has a bad glob: {}", error.kind())))?);
         }
     }

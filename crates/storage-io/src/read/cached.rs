@@ -89,11 +89,11 @@ impl CachedRead {
     async fn consult(&self, source: &Source) -> Result<Option<Head>> {
         let head = self.object.head().await;
         self.had_head.fetch_or(head.is_some(), Relaxed);
-        // Blocks that were read as ranges have not been verified.
-        let head = head.filter(|head| head.was_checksum_asked || !self.wants_checksum);
         let (backend, at) = (source.target.backend(), &source.target.location);
         let is_trusted = self.object.trusts(head.as_ref(), backend, at).await;
         if let Some(head) = head.as_ref().filter(|_| is_trusted && self.may_trust)
+            // Blocks that were read as ranges have not been verified.
+            && (head.was_checksum_asked || !self.wants_checksum)
             && (self.if_version.is_none() || self.if_version == head.version)
             && source.seen().is_none()
         {
@@ -106,16 +106,26 @@ impl CachedRead {
 
     /// Reads one byte. Unlike a stat it takes the right to read, and unlike a reply of "not
     /// modified" it brings the metadata of today.
-    async fn check(&self, source: &Arc<Source>, plan: Plan) -> Result<()> {
+    async fn check(&self, source: &Arc<Source>, plan: Plan, head: Option<&Head>) -> Result<()> {
         let plan = Plan {
             known_size: None,
             ..plan.past_cache()
         };
-        match super::collect::collect(source, ByteRange::new(0..1), plan).await {
-            Ok(_) => self.record(source).await,
-            Err(error) if error.kind() == ErrorKind::RangeNotSatisfiable => Ok(()),
-            Err(error) => Err(error),
+        // The first byte brings the checksum, for which S3 starts to send the whole object.
+        let summed = head.filter(|it| self.wants_checksum && it.was_checksum_asked && it.size > 1);
+        let offset = u64::from(summed.is_some());
+        match super::collect::collect(source, ByteRange::new(offset..offset + 1), plan).await {
+            Err(error) if error.kind() == ErrorKind::RangeNotSatisfiable => return Ok(()),
+            checked => checked?,
+        };
+        if let Some(head) = summed {
+            if !head.is_of(source.metadata().await?) {
+                return Ok(());
+            } else if let Some(checksum) = head.checksum() {
+                source.expect(checksum, head.size);
+            }
         }
+        self.record(source).await
     }
 
     /// Settles on the state that the store has just given bytes of.
@@ -154,7 +164,7 @@ impl CachedRead {
             if let Some(head) = head.filter(|_| self.series.get().is_none())
                 && self.is_worth_a_check(&head, &blocks).await
             {
-                self.check(source, plan).await?;
+                self.check(source, plan, Some(&head)).await?;
             }
             if self.series.get().is_some() {
                 break;
@@ -197,10 +207,10 @@ pub(super) async fn pin(source: &Arc<Source>, plan: Plan) -> Result<()> {
     let Some(cached) = &source.cached else {
         return Ok(());
     };
-    cached.consult(source).await?;
+    let head = cached.consult(source).await?;
     match cached.series.get() {
         Some(_) => Ok(()),
-        None => cached.check(source, plan).await,
+        None => cached.check(source, plan, head.as_ref()).await,
     }
 }
 

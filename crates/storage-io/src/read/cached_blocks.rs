@@ -137,6 +137,7 @@ pub(super) struct Run {
     /// The offsets of `received` and of the rest of `stream`.
     unread: Range<u64>,
     received: Bytes,
+    len: u64,
     /// `None` if the blocks are not kept.
     flight: Option<Flight>,
 }
@@ -144,13 +145,14 @@ pub(super) struct Run {
 impl Run {
     pub(super) fn new(cached: &CachedRead, stream: ReadStream, flight: Flight) -> Self {
         let unread = stream.range();
-        let is_kept =
-            cached.series().is_some() && cached.object.has_room_for(unread.end - unread.start);
+        let len = unread.end - unread.start;
+        let is_kept = cached.series().is_some() && cached.object.has_room_for(len);
         flight.set_blocks(blocks_of(&unread));
         Self {
             stream,
             unread,
             received: Bytes::new(),
+            len,
             flight: is_kept.then_some(flight),
         }
     }
@@ -163,7 +165,10 @@ impl Run {
             let len = (BLOCK - skipped).min(self.unread.end - self.unread.start);
             let block = self.take(len as usize).await?;
             if let (Some(flight), Some(series), 0) = (&self.flight, cached.series(), skipped) {
-                cached.object.put_block(series, at, block.clone()).await;
+                cached
+                    .object
+                    .put_block(series, at, block.clone(), self.len)
+                    .await;
                 flight.pause_at(at + 1);
             }
             if at >= index || block.is_empty() {

@@ -172,8 +172,14 @@ impl IntoFuture for Read {
 /// Streams a whole object, for a copy.
 pub(crate) async fn stream_whole(target: Target) -> Result<ReadStream> {
     let open = |source, plan| ReadStream::open(source, ByteRange::All, plan);
+    // Its source may be deleted next, so only a version is proof enough.
+    let has_proof = target.has(Capability::Versions) && target.has(Capability::Remote);
     let options = ReadOptions {
-        cache: CacheUse::None,
+        cache: if has_proof {
+            CacheUse::Checked
+        } else {
+            CacheUse::None
+        },
         ..ReadOptions::default()
     };
     of_one_version(target, options, open).await

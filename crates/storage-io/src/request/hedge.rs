@@ -1,13 +1,13 @@
 //! Sending a read again when it is slow to start.
 
 use std::collections::VecDeque;
+use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::{Either, select};
 use parking_lot::Mutex;
 use storage_core::{Capability, Result};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Lane, Target};
 
@@ -18,7 +18,7 @@ const SAMPLES_PER_UPDATE: u64 = 16;
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 /// Below this, a slow start is more likely our own scheduling than the store's.
 const MIN_DELAY: Duration = Duration::from_millis(20);
-/// Each read earns this many hedges, which bounds the extra requests at 4%. The first is on credit.
+/// Each read earns this many hedges, which bounds the extra requests at 4%. Two are on credit.
 const EARNED_PER_READ: f64 = 0.04;
 const MOST_SAVED: f64 = 16.0;
 
@@ -62,7 +62,7 @@ impl Hedger {
 
     fn spend(&self) -> bool {
         let mut state = self.0.lock();
-        let is_allowed = state.tokens >= 1.0 || state.delay.is_none() && state.tokens >= 0.0;
+        let is_allowed = state.tokens >= 1.0 || state.delay.is_none() && state.tokens >= -1.0;
         if is_allowed {
             state.tokens -= 1.0;
         }
@@ -87,24 +87,47 @@ impl Target {
             Some(delay) => timeout(delay, &mut first).await.ok(),
             None => Some((&mut first).await),
         };
-        let result = if let Some(result) = prompt {
-            result
-        } else if !store.is_throttled()
-            && let Some(_connection) = store.resources.connections.try_acquire()
-            && store.hedger.spend()
-        {
-            self.count(None, |row| row.hedges += 1);
-            match select(first, Box::pin(self.send(0, read()))).await {
-                // The hedge is a bonus: only its success counts.
-                Either::Right((Err(_), first)) => first.await,
-                Either::Right((result, _)) | Either::Left((result, _)) => result,
-            }
-        } else {
-            first.await
+        let result = match prompt {
+            Some(result) => result,
+            None => Box::pin(self.race(first, read)).await,
         };
         if result.is_ok() {
             store.hedger.record(started.elapsed());
         }
         result
+    }
+
+    /// Hedges a read that is `late`, and once more if the hedge is too. Only their success counts.
+    async fn race<T, F>(
+        &self,
+        late: impl Future<Output = Result<T>>,
+        read: impl Fn() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let (store, read) = (&self.store, &read);
+        let hedge = |wait| async move {
+            if let Some(wait) = wait {
+                sleep(wait).await;
+            }
+            if !store.is_throttled()
+                && let Some(_connection) = store.resources.connections.try_acquire()
+                && store.hedger.spend()
+            {
+                self.count(None, |row| row.hedges += 1);
+                if let Ok(reply) = self.send(0, read()).await {
+                    return Ok(reply);
+                }
+            }
+            pending().await
+        };
+        let again = store.hedger.delay(Lane::Single).max(Some(FIRST_DELAY));
+        tokio::select! {
+            biased;
+            result = late => result,
+            result = hedge(None) => result,
+            result = hedge(again) => result,
+        }
     }
 }

@@ -296,9 +296,14 @@ async fn many_stragglers_stay_within_the_budget() {
 
 #[tokio::test(start_paused = true)]
 async fn the_first_request_of_a_process_is_hedged_after_a_second() {
-    let cost = cost(private(), Work::Read, Trouble::Held(vec![0])).await;
-    assert!((1.0..1.3).contains(&cost.seconds), "{cost:?}");
-    assert_eq!((cost.hedges, cost.bytes), (1, SIZE));
+    for held in [1, 2] {
+        let cost = cost(private(), Work::Read, Trouble::Held((0..held).collect())).await;
+        assert!(
+            (0.0..0.3).contains(&(cost.seconds - held as f64)),
+            "{cost:?}"
+        );
+        assert_eq!((cost.hedges, cost.bytes), (held, SIZE));
+    }
 }
 
 #[tokio::test(start_paused = true)]

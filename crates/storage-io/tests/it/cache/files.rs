@@ -83,7 +83,8 @@ async fn its_files_are_private_and_name_no_key_or_secret() {
 #[tokio::test(start_paused = true)]
 async fn a_torn_damaged_or_misplaced_file_is_a_miss_and_is_replaced() {
     let data = pattern(2 * BLOCK, 1);
-    let damages: [fn(&mut Vec<u8>, Vec<u8>); 6] = [
+    type Damage = fn(&mut Vec<u8>, Vec<u8>);
+    let damages: [Damage; 6] = [
         |file, _| file.clear(),
         |file, _| file.truncate(file.len() / 2),
         |file, _| file.fill(0),

@@ -26,6 +26,33 @@ async fn a_hit_is_checked_with_one_small_request_unless_the_key_is_immutable() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_whole_read_or_a_copy_takes_what_ranges_have_brought() {
+    let data = pattern(MIB, 1);
+    let rig = Rig::holding(&data).await;
+    let storage = rig.handle(&[]);
+    for range in [0..BLOCK, BLOCK..MIB] {
+        storage.read(FROZEN).range(range).await.unwrap();
+    }
+    assert_eq!(rig.cost_of(&storage, FROZEN, &data).await, CHECKED);
+    assert_eq!(rig.cost_of(&storage, FROZEN, &data).await, FREE);
+    storage.copy(FROZEN, "toy://other/copy").await.unwrap();
+    assert_eq!(rig.cost().1, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_the_disk_has_no_room_for_evicts_nothing() {
+    let data = pattern(BLOCK, 1);
+    let (rig, small) = (Rig::holding(&data).await, [("cache.max-size", "2MiB")]);
+    rig.direct.write(PLAIN, pattern(4 * MIB, 2)).await.unwrap();
+    for at in [FROZEN, PLAIN] {
+        rig.handle(&small).read(at).await.unwrap();
+    }
+    assert_eq!(rig.cost_of(&rig.handle(&small), FROZEN, &data).await, FREE);
+    let in_memory = rig.handle(&[("cache.max-size", "0")]);
+    assert_eq!(rig.cost_of(&in_memory, FROZEN, &data).await, (1, BLOCK));
+}
+
+#[tokio::test(start_paused = true)]
 async fn it_is_off_without_a_folder() {
     let data = pattern(100, 1);
     let rig = Rig::holding(&data).await;
@@ -78,14 +105,13 @@ async fn every_way_to_read_gives_what_the_store_holds() {
                     2 => read.range(a..b).known_size(size + a % 2).await?.into(),
                     3 => read.last(a).await?.into(),
                     4 => read.ranges([a..a + 9, 0..1, b..u64::MAX]).await?.concat(),
-                    5 => Vec::from(
-                        read.range(a..)
-                            .stream()
-                            .await?
-                            .try_collect::<Vec<_>>()
-                            .await?
-                            .concat(),
-                    ),
+                    5 => read
+                        .range(a..)
+                        .stream()
+                        .await?
+                        .try_collect::<Vec<_>>()
+                        .await?
+                        .concat(),
                     6 => format!("{:?}", read.range(a..a + 2).with_metadata().await?).into_bytes(),
                     _ => {
                         let (mut reader, mut bytes) = (read.reader().await?, Vec::new());
@@ -205,7 +231,8 @@ async fn globs_match_keys_and_a_scope_may_have_its_own() {
     let storage = builder.build().unwrap();
     for (key, cost) in [
         ("a.bin", FREE),
-        ("t/a.bin", CHECKED),
+        ("t/a.bin", FREE),
+        ("t/a.bin/_SUCCESS", CHECKED),
         ("t/x/y/a.orc", FREE),
         ("t/a.avro", FREE),
         ("u/a.avro", CHECKED),
@@ -223,6 +250,9 @@ async fn globs_match_keys_and_a_scope_may_have_its_own() {
 fn a_bad_setting_is_refused_by_name() {
     for (name, value) in [
         ("cache.dir", "s3://lake/cache"),
+        ("cache.dir", "$HOME/cache"),
+        ("cache.dir", "False"),
+        ("cache.immutable", "t/"),
         ("cache.max-size", "lots"),
         ("cache.memory-size", "-1"),
         ("cache.immutable", "**/*.{parquet"),
