@@ -12,6 +12,7 @@ use storage_bundle::{ByteRange, Condition, Key, Printable, Properties, Version};
 
 use crate::failure::Failure;
 use crate::help::{self, examples};
+use crate::locate::locate;
 
 /// Reads and writes S3, GCS, Azure and disk, with the same results on each.
 #[derive(Parser)]
@@ -238,7 +239,30 @@ impl Globs {
         self.include.is_empty() && self.exclude.is_empty()
     }
 
-    pub(crate) fn filter(&self) -> Result<Filter, Failure> {
+    /// A glob that starts with one of `urls`, as a shell completes it, would match nothing there.
+    pub(crate) fn filter<'a>(
+        &self,
+        urls: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Filter, Failure> {
+        for url in urls.into_iter().filter(|_| !self.is_empty()) {
+            let at = locate(url)?;
+            let whole = at
+                .to_path()
+                .map_or(at.key().into(), |path| path.display().to_string());
+            for glob in self.include.iter().chain(&self.exclude) {
+                let within = |folder: &str| {
+                    let folder = folder.trim_start_matches("./").trim_end_matches('/');
+                    let rest = glob.trim_start_matches("./").strip_prefix(folder)?;
+                    (!folder.is_empty() && rest.len() > 1 && rest.starts_with('/')).then_some(rest)
+                };
+                if let Some(rest) = within(url).or(within(&whole)) {
+                    return Err(Failure::usage(Printable(format!(
+                        "a glob is relative to the folder; for `{glob}` type `{rest}`, or start it \
+                         with `/` if the folder has that name inside it again"
+                    ))));
+                }
+            }
+        }
         let [include, exclude] =
             [&self.include, &self.exclude].map(|all| all.iter().map(String::as_str));
         Filter::new(include, exclude).map_err(|error| Failure::usage(Printable(error.message())))

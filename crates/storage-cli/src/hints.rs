@@ -7,13 +7,17 @@ use crate::failure::{Failure, shell_word};
 /// For a location with nothing at it, whose key looks like a glob: how to say that with `verb`.
 pub(crate) fn wildcard(verb: &str, at: &Location) -> Option<String> {
     let key = at.key();
-    let folder = key[..key.find(['*', '?'])?]
+    let folder = key[..key.find(['*', '?', '[', '{'])?]
         .rfind('/')
         .map_or(0, |slash| slash + 1);
     let glob = shell_word(&format!("/{}", &key[folder..]));
     let folder = shell_word(&at.with_key(&key[..folder]).to_string());
+    let caution = match verb {
+        "rm -r" | "mv -r" => ", first with --dry-run, as a glob takes whole folders too",
+        _ => "",
+    };
     Some(format!(
-        "a URL takes no wildcards; use `storage {verb} --include {glob} {folder}`"
+        "a URL takes no wildcards; use `storage {verb} --include {glob} {folder}`{caution}"
     ))
 }
 

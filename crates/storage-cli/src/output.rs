@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use indicatif::ProgressBar;
 use serde::Serialize;
 use storage_bundle::Printable;
+use tracing::subscriber::set_global_default;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -159,9 +160,12 @@ pub(crate) fn start_logging() {
         .with_env_filter(filter)
         .with_ansi(false)
         .log_internal_errors(false)
-        .with_writer(|| LogLine)
-        .finish();
-    tracing::subscriber::set_global_default(subscriber).ok();
+        .with_writer(|| LogLine);
+    let installed = match std::env::var_os(EnvFilter::DEFAULT_ENV) {
+        Some(_) => set_global_default(subscriber.finish()),
+        None => set_global_default(subscriber.without_time().with_target(false).finish()),
+    };
+    installed.ok();
 }
 
 /// Takes one whole event per write.

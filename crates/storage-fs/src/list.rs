@@ -101,8 +101,12 @@ impl Listing<'_> {
         if self.request.for_delete || error.class() == ErrorClass::Transient {
             return Err(error);
         }
-        let folder = self.prefix.with_key(&self.levels[deepest].folder.key);
-        self.page.left_out.push(error.at(&folder));
+        // A name that is not UTF-8 has no key, and may read like another's.
+        let name = Some(&*row.name).filter(|name| !name.contains(char::REPLACEMENT_CHARACTER));
+        let key = [&*self.levels[deepest].folder.key, name.unwrap_or_default()].concat();
+        self.page
+            .left_out
+            .push(error.at(&self.prefix.with_key(key)));
         Ok(())
     }
 

@@ -21,7 +21,14 @@ pub(super) async fn cp(storage: &Storage, verb: Verb, cp: Cp, output: &Output) -
     }
     let sources = cp.from.iter().map(|from| locate(from));
     let (sources, to) = (sources.collect::<Result<Vec<_>>>()?, locate(&cp.to)?);
-    let jobs = Jobs::new(storage, verb, &cp.transfers.selection, &to, output)?;
+    let jobs = Jobs::new(
+        storage,
+        verb,
+        &cp.transfers.selection,
+        &cp.from,
+        &to,
+        output,
+    )?;
     let copier = Copier { verb, cp };
     let work = async |jobs: &mut Jobs| match &sources[..] {
         [from] => copier.one(jobs, from, &to).await,
@@ -79,10 +86,13 @@ impl Copier {
         if self.try_as_folder(jobs, from, to).await? {
             return Ok(());
         }
-        let to = match takes_names(&jobs.storage, to).await? {
-            true => place_inside(to, name(from))?,
-            false => to.clone(),
-        };
+        let mut to = to.clone();
+        if takes_names(&jobs.storage, &to).await? {
+            to = place_inside(&to, name(from))?;
+            if to.to_path().is_err() && takes_names(&jobs.storage, &to).await? {
+                return Err(refusal(&to, "this is a folder").advising("add a name for the object"));
+            }
+        }
         jobs.is_single = true;
         if self.verb == Verb::Copy
             && !jobs.bar.is_hidden()
@@ -112,6 +122,12 @@ impl Copier {
             return Err(refusal(
                 from,
                 "another source has this name, and one would replace the other",
+            ));
+        }
+        if is_object(&jobs.storage, to).await {
+            return Err(refusal(
+                to,
+                "this is an object, and several sources need a folder",
             ));
         }
         let mut pairs = Vec::new();
@@ -199,8 +215,11 @@ impl Copier {
 /// Whether an object goes inside `to`. An object of a folder's name would hide the folder on some
 /// stores, so one is only ever replaced, and not if it is the folder's empty marker.
 async fn takes_names(storage: &Storage, to: &Location) -> Result<bool> {
-    let is_object = async || storage.stat(to).await.is_ok_and(|object| object.size > 0);
-    Ok(is_folder(storage, to).await? && (to.is_prefix() || !is_object().await))
+    Ok(is_folder(storage, to).await? && !is_object(storage, to).await)
+}
+
+async fn is_object(storage: &Storage, at: &Location) -> bool {
+    !at.is_prefix() && storage.stat(at).await.is_ok_and(|object| object.size > 0)
 }
 
 fn name(at: &Location) -> &str {

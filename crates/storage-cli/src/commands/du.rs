@@ -15,7 +15,7 @@ pub(super) async fn du(storage: &Storage, du: Du, output: &Output) -> Outcome {
     let at = locate(&du.url)?;
     let usage = storage
         .usage(&at)
-        .filter(du.globs.filter()?)
+        .filter(du.globs.filter([&du.url])?)
         .depth(du.depth)
         .await?;
     for (folder, size) in &usage.folders {
@@ -27,6 +27,8 @@ pub(super) async fn du(storage: &Storage, du: Du, output: &Output) -> Outcome {
     let is_nothing_there = objects == 0 && usage.left_out.is_empty() && du.globs.is_empty();
     if is_nothing_there && let Some(object) = object_or_warning(storage, "du", &at).await? {
         (objects, bytes) = (1, object.size);
+    } else if objects == 0 && !du.globs.is_empty() {
+        tracing::warn!("no object in {at} passes the filter");
     }
     let text = format!("{}, {}", super::objects(objects), HumanBytes(bytes));
     output.row(&json!({"objects": objects, "bytes": bytes}), text);

@@ -38,15 +38,16 @@ pub(super) struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    /// `at` is where the changes go.
+    /// `at` is where the changes go, and `urls` are all that were typed.
     pub(super) fn new(
         storage: &Storage,
         verb: Verb,
         selection: &Selection,
+        urls: &[String],
         at: &Location,
         output: &'a Output,
     ) -> Outcome<Self> {
-        let filter = selection.globs.filter()?;
+        let filter = selection.globs.filter(urls)?;
         let bar = match verb {
             _ if selection.dry_run => ProgressBar::hidden(),
             Verb::Delete => progress::deletions(output),

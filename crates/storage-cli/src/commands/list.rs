@@ -118,7 +118,7 @@ async fn print_folder(
     ls: &Ls,
     output: &Output,
 ) -> Outcome<bool> {
-    let filter = ls.globs.filter()?;
+    let filter = ls.globs.filter([&ls.url])?;
     let mut listing = storage.list(at).starting_with(start);
     if ls.recursive {
         listing = listing.recursive();

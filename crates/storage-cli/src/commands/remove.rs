@@ -25,7 +25,14 @@ pub(super) async fn rm(storage: &Storage, rm: Rm, output: &Output) -> Outcome {
     }
     let all = rm.urls.iter().map(|url| locate(url));
     let all = all.collect::<Result<Vec<_>>>()?;
-    let jobs = Jobs::new(storage, Verb::Delete, &rm.selection, &all[0], output)?;
+    let jobs = Jobs::new(
+        storage,
+        Verb::Delete,
+        &rm.selection,
+        &rm.urls,
+        &all[0],
+        output,
+    )?;
     let go_on = |jobs: &mut Jobs, outcome: Outcome| match all.len() {
         1 => outcome,
         _ => outcome.or_else(|failure| jobs.fail(failure)),
@@ -83,7 +90,8 @@ async fn remove_object(storage: &Storage, at: &Location, rm: &Rm) -> Outcome<Opt
 
 async fn remove_folder(jobs: &mut Jobs<'_>, url: &str, at: &Location, rm: &Rm) -> Outcome {
     let (storage, globs) = (jobs.storage.clone(), &rm.selection.globs);
-    if globs.include.is_empty() {
+    let is_everything = |glob: &String| glob.trim_matches(['*', '/']).is_empty();
+    if globs.include.is_empty() || globs.include.iter().any(is_everything) {
         if at.key().is_empty() && !rm.allow_root {
             return Err(refusal(
                 at,
@@ -134,15 +142,21 @@ async fn remove_folder(jobs: &mut Jobs<'_>, url: &str, at: &Location, rm: &Rm) -
             "this is an object, not a folder",
             "leave out -r",
         ))
-    } else if globs.is_empty() {
-        refuse_wildcard(at)
     } else {
-        Ok(())
+        refuse_wildcard(at)
     }
 }
 
+/// For a location at which nothing was deleted. Brackets are common enough in names for a script to
+/// delete such a one twice.
 fn refuse_wildcard(at: &Location) -> Outcome {
-    let Some(advice) = hints::wildcard("rm -r", at) else {
+    let advice = hints::wildcard("rm -r", at);
+    let Some(advice) = advice.clone().filter(|_| at.key().contains(['*', '?'])) else {
+        let advice = advice.map(|advice| format!("; {advice}"));
+        tracing::warn!(
+            "no object to delete is at {at}{}",
+            advice.unwrap_or_default()
+        );
         return Ok(());
     };
     let error = Error::new(ErrorKind::NotFound, "nothing has this very name");

@@ -19,7 +19,15 @@ pub(super) async fn sync(storage: &Storage, args: SyncArgs, output: &Output) -> 
         ));
     }
     let (from, to) = (locate(&args.from)?, locate(&args.to)?);
-    let jobs = Jobs::new(storage, Verb::Sync, &args.transfers.selection, &to, output)?;
+    let urls = [args.from, args.to];
+    let jobs = Jobs::new(
+        storage,
+        Verb::Sync,
+        &args.transfers.selection,
+        &urls,
+        &to,
+        output,
+    )?;
     let work = async |jobs: &mut Jobs| {
         let mut job = jobs
             .storage

@@ -149,7 +149,10 @@ fn a_link_past_the_limit_on_nesting_is_reported() {
     }
     let run = shell.json(&["cp", "-r", "0", "to"]);
     let line = run.fails(6, "invalid_location");
-    assert_eq!(line["location"], json!(shell.path("0/next/next/next/")));
+    assert_eq!(
+        line["location"],
+        json!(shell.path("0/next/next/next/next/"))
+    );
     assert!(run.stderr.contains("at most 3 links"), "{}", run.stderr);
     assert_eq!(run.rows(), [json!({"copied": 4, "bytes": 4, "failed": 1})]);
     assert_eq!(shell.json(&["cp", "-r", "1", "all"]).row()["copied"], 4);

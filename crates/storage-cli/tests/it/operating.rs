@@ -52,6 +52,16 @@ async fn a_day_on(server: storage_test_servers::external::Server) {
     shell
         .feed(&["cp", "-", &at("d")], "x")
         .fails(6, "invalid_location");
+    shell.write("d", "x");
+    let object = at("a.html");
+    for would_hide in [
+        &["cp", "d", &at("")][..],
+        &["mv", "-r", "from", &object],
+        &["sync", "from", &object],
+        &["cp", "d", "from/gone", &object],
+    ] {
+        shell.json(would_hide).fails(6, "invalid_location");
+    }
     let line = shell.json(&["cp", &at("d"), "out"]).fails(3, "not_found");
     assert!(text(&line["advice"]).contains("add -r"), "{line}");
 

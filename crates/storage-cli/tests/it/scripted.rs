@@ -106,13 +106,23 @@ fn no_key_leads_out_of_the_destination() {
 
 #[test]
 fn a_folder_is_copied_many_objects_at_a_time() {
-    let server = Scripted::always(Reply::never());
+    let server = Scripted::with(|request| match request.method.as_str() {
+        "HEAD" => Reply::new(404),
+        _ => Reply::never(),
+    });
     let shell = shell(&server);
     for index in 0..100 {
         shell.write(&format!("from/{index}"), "x");
     }
     let child = shell.spawn(&["--json", "cp", "-r", "from", "s3://b/t"]);
-    wait_until(|| server.requests().len() == 64);
+    wait_until(|| {
+        server
+            .requests()
+            .iter()
+            .filter(|it| it.method == "PUT")
+            .count()
+            == 64
+    });
     signal(&child, "INT");
     assert_eq!(
         Run::of(child).fails(130, "interrupted")["effect"],
@@ -129,7 +139,14 @@ fn a_missing_bucket_stops_a_copy_early() {
     }
     let run = shell.json(&["cp", "-r", "--jobs", "2", "from", "s3://b/t"]);
     run.fails(6, "bucket_not_found");
-    assert_eq!(server.requests().len(), 2);
+    assert_eq!(
+        server
+            .requests()
+            .iter()
+            .filter(|it| it.method == "PUT")
+            .count(),
+        2
+    );
 }
 
 #[test]

@@ -46,6 +46,56 @@ fn a_wildcard_that_names_nothing_is_answered_with_a_filter() {
 }
 
 #[test]
+fn a_glob_that_repeats_the_folders_path_deletes_nothing() {
+    let shell = Shell::new();
+    shell.write("site/keep/a", "x");
+    shell.write("site/site/b", "x");
+    let absolute = shell.path("site/keep").display().to_string();
+    for glob in ["site/keep", "./site/keep", &absolute] {
+        let line = shell
+            .json(&["rm", "-r", "--exclude", glob, "site/"])
+            .fails(2, "usage");
+        assert!(text(&line["message"]).contains("type `/keep`"), "{line}");
+    }
+    shell
+        .json(&["rm", "-r", "--exclude", "/site/b", "site"])
+        .succeeds();
+    assert_eq!(shell.files("site"), ["site/b"]);
+}
+
+#[test]
+fn a_star_is_no_leave_to_empty_a_bucket() {
+    for glob in ["*", "/*", "**", "*/"] {
+        let words = ["rm", "-r", "--include", glob, "mem://lake/"];
+        Shell::new().json(&words).fails(6, "invalid_location");
+    }
+}
+
+#[test]
+fn an_exclude_skips_what_cannot_be_listed() {
+    let shell = Shell::new();
+    shell.write("from/a", "x");
+    shell.write("from/.storage~notes", "x");
+    shell
+        .json(&["sync", "from", "to"])
+        .fails(6, "invalid_location");
+    shell
+        .json(&["sync", "--exclude", "*notes", "from", "to"])
+        .succeeds();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_moves_before_the_file_that_it_leads_to() {
+    let shell = Shell::new();
+    shell.write("real", "xy");
+    std::os::unix::fs::symlink("real", shell.path("z")).unwrap();
+    let moved = shell.json(&["mv", "-j", "1", "real", "z", "mem://lake/"]);
+    assert_eq!(moved.row()["bytes"], 4);
+    assert!(!shell.path("z").is_symlink());
+}
+
+#[test]
 fn a_folder_with_nothing_in_it_gets_a_word() {
     for verb in ["ls", "du"] {
         let run = Shell::new().run(&[verb, "mem://lake/nope/"]);

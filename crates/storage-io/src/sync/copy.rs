@@ -58,13 +58,20 @@ impl Run {
                 ))
             }
         });
-        let sized: Vec<_> = sized.buffer_unordered(options.concurrency).collect().await;
+        let sized: Vec<Result<_>> = sized.buffer_unordered(options.concurrency).collect().await;
         self.tell(Event::Listed).await;
         let work = |transfer: Transfer| async move {
             let outcome = transfer.run().await?;
             Ok(transfer.event(&outcome))
         };
-        self.for_each(stream::iter(sized), work).await;
+        // A link breaks once the file that it leads to has moved.
+        let is_link = |it: &Transfer| it.from.to_path().is_ok_and(|path| path.is_symlink());
+        let (links, files): (Vec<_>, _) = sized
+            .into_iter()
+            .partition(|it| it.as_ref().is_ok_and(|(_, it)| is_link(it)));
+        for transfers in [links, files] {
+            self.for_each(stream::iter(transfers), work).await;
+        }
         Ok(())
     }
 
@@ -78,6 +85,9 @@ impl Run {
             return Err(refusal(&from, why));
         }
         let mut listing = Listing::start(self.options.folder(&from)?, false)?;
+        folders
+            .refuse_object_in_the_way(&self.options.storage)
+            .await?;
         let is_empty = match self.options.operation {
             Operation::Rename => self.move_listed(&folders, &mut listing).await?,
             _ => self.copy_while_listing(&folders, &mut listing).await,

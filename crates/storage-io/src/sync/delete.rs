@@ -25,7 +25,7 @@ impl Run {
     /// Lists all first: a store may skip keys if others are deleted between its pages.
     pub(super) async fn delete_matching(&mut self, at: Location) -> Result<()> {
         let (options, folder) = (self.options.clone(), self.options.folder(&at)?);
-        let is_meant = options.allows_root || options.filter.has_includes();
+        let is_meant = options.allows_root || options.filter.is_selective();
         if !is_meant && options.storage.router.is_root(&folder.location)? {
             return Err(refusal(
                 &at,

@@ -44,9 +44,9 @@ impl Filter {
         (self.included.is_empty() || self.included.is_match(path)) && !self.excludes(path)
     }
 
-    /// Whether it takes only what some glob includes.
-    pub(super) fn has_includes(&self) -> bool {
-        !self.included.is_empty()
+    /// Whether it includes some objects by their names, as `*` does not.
+    pub(super) fn is_selective(&self) -> bool {
+        !self.included.is_empty() && !self.included.is_match("\0/\0")
     }
 
     /// For a `path` that ends in `/`, whether all below it is excluded.

@@ -2,7 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use storage_core::{Error, ErrorKind, Location, Result};
+use futures::StreamExt;
+use storage_core::{Capability, Error, ErrorKind, Location, Result};
 
 use super::run::refusal;
 use crate::Storage;
@@ -28,6 +29,24 @@ impl Folders {
             is_source_inside: is_within(storage, from, to)?,
             may_remove_source: !from.is_prefix(),
         })
+    }
+
+    /// Some stores list nothing in a folder that has an object's name.
+    pub(super) async fn refuse_object_in_the_way(&self, storage: &Storage) -> Result<()> {
+        let twin = self.to.with_key(self.to.key().trim_end_matches('/'));
+        if storage.capabilities(&self.to)?.has(Capability::Remote)
+            && storage
+                .stat(&twin)
+                .await
+                .is_ok_and(|object| object.size > 0)
+            && storage.list(&self.to).next().await.is_none()
+        {
+            return Err(refusal(
+                &twin,
+                "this is an object, and would hide a folder of its name",
+            ));
+        }
+        Ok(())
     }
 
     /// Refuses a `name` that would be written outside the destination, or inside the source.

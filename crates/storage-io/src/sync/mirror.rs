@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use futures::stream;
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use storage_core::{Capability, Location, Metadata, Result};
 use tokio::time::{Instant, sleep_until};
@@ -46,7 +46,8 @@ impl Run {
                 "this is a whole disk, and all else on it would be deleted",
             ));
         }
-        let (plan, record) = self.plan(&folders).await?;
+        let is_free = folders.refuse_object_in_the_way(&options.storage);
+        let ((plan, record), ()) = tokio::try_join!(self.plan(&folders), is_free)?;
         let listed_at = Instant::now();
         self.tell(Event::Found {
             bytes: plan.found.bytes,
@@ -224,6 +225,19 @@ impl Mirror {
         if is_blocked && !self.is_way_clear {
             let why = "a name on its path is a file on one side and a folder on the other, which only a sync that deletes replaces";
             return Err(refusal(&transfer.to, why));
+        }
+        if is_blocked && !self.options.is_dry_run && !is_local(&transfer.to) {
+            // On WebDAV and SFTP, a folder that has been emptied is still in the way.
+            let storage = &self.options.storage;
+            if storage
+                .list(&transfer.to)
+                .recursive()
+                .next()
+                .await
+                .is_none()
+            {
+                storage.delete_prefix(&transfer.to).await?;
+            }
         }
         let can_record = self.wait_until_writes_show(&source).await;
         let (outcome, copy) = match twin {

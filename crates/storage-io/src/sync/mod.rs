@@ -183,8 +183,8 @@ impl Storage {
     ///
     /// # Errors
     ///
-    /// Those of [`delete_prefix`](Self::delete_prefix). A whole store needs `allow_root` only if
-    /// the filter has no glob to include.
+    /// Those of [`delete_prefix`](Self::delete_prefix). A whole store needs `allow_root` unless
+    /// the filter includes only some names.
     pub fn delete_matching(&self, prefix: impl IntoLocation, filter: Filter) -> Job<Deleting> {
         Job::new(self, Operation::Delete, Work::Delete(prefix.to_location())).filter(filter)
     }
