@@ -11,7 +11,11 @@ from pathlib import Path
 from pyiceberg.catalog.sql import IcebergTables, SqlCatalog
 from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
-from pyiceberg.table.update import AddSnapshotUpdate, AssertRefSnapshotId, SetSnapshotRefUpdate
+from pyiceberg.table.update import (
+    AddSnapshotUpdate,
+    AssertRefSnapshotId,
+    SetSnapshotRefUpdate,
+)
 from sqlalchemy.orm import Session
 
 COMMITS = 5
@@ -31,22 +35,39 @@ def commit_often(catalog: SqlCatalog, number: int) -> None:
                 "summary": Summary(Operation.APPEND),
             }
         )
-        head = {"ref-name": "main", "type": SnapshotRefType.BRANCH, "snapshot-id": version}
+        head = {
+            "ref-name": "main",
+            "type": SnapshotRefType.BRANCH,
+            "snapshot-id": version,
+        }
         catalog.commit_table(
             table,
-            (AssertRefSnapshotId.model_validate({"ref": "main", "snapshot-id": parent}),),
-            (AddSnapshotUpdate(snapshot=snapshot), SetSnapshotRefUpdate.model_validate(head)),
+            (
+                AssertRefSnapshotId.model_validate(
+                    {"ref": "main", "snapshot-id": parent}
+                ),
+            ),
+            (
+                AddSnapshotUpdate(snapshot=snapshot),
+                SetSnapshotRefUpdate.model_validate(head),
+            ),
         )
 
 
 def main() -> None:
     work = json.loads(Path(sys.argv[1]).read_text())
-    catalog = SqlCatalog("b", uri=f"sqlite:///{work['database']}?timeout=60", **work["properties"])
+    catalog = SqlCatalog(
+        "b", uri=f"sqlite:///{work['database']}?timeout=60", **work["properties"]
+    )
     catalog.create_namespace("db")
     with Session(catalog.engine) as session:
         session.add_all(
             IcebergTables(
-                catalog_name="b", table_namespace="db", table_name=f"t{n}", metadata_location=file
+                catalog_name="b",
+                table_namespace="db",
+                table_name=f"t{n}",
+                metadata_location=file,
+                previous_metadata_location=None,
             )
             for n, file in enumerate(work["files"])
         )
