@@ -121,15 +121,15 @@ async fn large_table(files: u64) {
     );
 }
 
-/// The sorted times of warm commits. An expiry runs beside them, because it checkpoints the whole
-/// state, which is the most work that a log ever does in the background.
+/// The sorted times of warm commits. An expiry runs beside them, because it loads and checkpoints
+/// a whole state, which is the most work that a log ever does in the background.
 async fn commit_times(store: &Storage, first: u64) -> Vec<Duration> {
     let table = Table::open(&Link::new(LATENCY_MS).to(store), TABLE)
         .await
         .unwrap();
     let (log, version) = (table.log().clone(), table.current().version());
     append_one(&table, first).await;
-    let expiry = tokio::spawn(async move { log.expire(version + 1).await });
+    let expiry = tokio::spawn(async move { log.expire(version).await });
     let mut times = Vec::new();
     for number in first + 1..first + WARM_COMMITS {
         let start = Instant::now();

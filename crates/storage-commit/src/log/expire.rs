@@ -11,7 +11,7 @@ use storage_io::{Capability, Condition, Error, ErrorClass, ErrorKind, Location, 
 use super::checkpoint_builder::{CheckpointBuilder, receipt_lines};
 use super::checkpoint_manifest::Manifest;
 use super::store::Store;
-use super::{Inner, Log, LogHead, layout};
+use super::{Inner, Log, LogHead, compute, layout};
 use crate::State;
 use crate::conditional::{require, swap};
 
@@ -86,6 +86,12 @@ impl<S: State> Inner<S> {
                 _ => vec![builder.add(lines, commits)?],
             },
         };
+        // It may be a state of its own, and freeing a large one would hold up commits.
+        let free = move || {
+            drop(snapshot);
+            Ok(())
+        };
+        compute(manifest.base.length, free).await?;
         builder.write(&self.store, &manifest).await?;
         Ok(manifest)
     }

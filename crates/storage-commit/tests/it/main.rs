@@ -8,6 +8,7 @@ mod expiry;
 mod file_set;
 mod fixtures;
 mod formats;
+mod freeing;
 mod groups;
 mod limits;
 mod log;
