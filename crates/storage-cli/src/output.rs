@@ -27,7 +27,7 @@ impl Output {
     pub(crate) fn new(json: bool) -> Self {
         Self {
             json,
-            stdout: RefCell::new(BufWriter::new(io::stdout())),
+            stdout: RefCell::new(BufWriter::with_capacity(64 << 10, io::stdout())),
             is_terminal: io::stdout().is_terminal(),
             broken: RefCell::default(),
             changed_the_store: Cell::new(false),
@@ -46,9 +46,14 @@ impl Output {
 
     /// One line: `row` under `--json`, and `text` otherwise.
     pub(crate) fn row(&self, row: &impl Serialize, text: impl Display) {
+        self.bytes(self.format(row, text).as_bytes());
+    }
+
+    /// What [`row`](Self::row) would print.
+    pub(crate) fn format(&self, row: &impl Serialize, text: impl Display) -> String {
         match self.json {
-            true => self.bytes(json_line(row).as_bytes()),
-            false => self.line(text),
+            true => json_line(row),
+            false => format!("{}\n", Printable(text)),
         }
     }
 

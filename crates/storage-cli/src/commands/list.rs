@@ -5,9 +5,7 @@ use std::fmt::{self, Display};
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Serialize;
-use storage_bundle::{
-    Attributes, Capability, Entry, ErrorKind, Location, Metadata, Storage, Version,
-};
+use storage_bundle::{Attributes, Capability, ErrorKind, Location, Metadata, Storage, Version};
 
 use super::Outcome;
 use crate::args::Ls;
@@ -132,39 +130,38 @@ async fn print_folder(
     if let Some(key) = &ls.start_after {
         listing = listing.start_after(key);
     }
-    let print = |entry: &Entry| {
+    let most_held = if is_parallel { MAX_SORTED } else { 0 };
+    // Each line is made while later pages are on their way.
+    let (mut held, mut errors, mut count) = (Vec::new(), Vec::new(), 0);
+    let print = |held: &mut Vec<(Location, String)>| {
+        held.sort_by(|a, b| a.0.key().cmp(b.0.key()));
+        held.drain(..)
+            .for_each(|(_, line)| output.bytes(line.as_bytes()));
+    };
+    while output.is_open()
+        && let Some(entry) = listing.next().await
+    {
+        let Ok(entry) = entry.map_err(|error| errors.push(error)) else {
+            continue;
+        };
+        count += 1;
         if filter.admits(entry.location.key_within(at.key()).unwrap_or_default()) {
             let row = Row::new(&entry.location, entry.metadata.as_ref());
-            output.row(&row, &row);
+            let line = output.format(&row, &row);
+            held.push((entry.location, line));
         }
-    };
-    let most_held = if is_parallel { MAX_SORTED } else { 1 };
-    let (mut held, mut errors) = (Vec::new(), Vec::new());
-    while held.len() < most_held
-        && let Some(row) = listing.next().await
-    {
-        match row {
-            Ok(entry) => held.push(entry),
-            Err(error) => errors.push(error),
+        if count >= most_held {
+            print(&mut held);
         }
     }
-    held.sort_by(|a, b| a.location.key().cmp(b.location.key()));
-    held.iter().for_each(print);
-    while output.is_open()
-        && let Some(row) = listing.next().await
-    {
-        match row {
-            Ok(entry) => print(&entry),
-            Err(error) => errors.push(error),
-        }
-    }
+    print(&mut held);
     if let Some(last) = errors.pop() {
         for error in errors {
             output.failure(&error.into());
         }
         return Err(last.into());
     }
-    Ok(!held.is_empty())
+    Ok(count > 0)
 }
 
 pub(super) async fn stat(storage: &Storage, url: &str, output: &Output) -> Outcome {

@@ -131,7 +131,11 @@ impl Pool {
             tokio::spawn(async move {
                 // A failure is left for a request to meet.
                 if let Ok(connection) = pool.connect(&origin).await {
-                    pool.put_idle(origin, connection);
+                    // Last in line, as one that has carried a reply has a wider window.
+                    let mut idle = pool.idle.lock();
+                    idle.entry(origin)
+                        .or_default()
+                        .insert(0, (connection, Instant::now()));
                 }
                 pool.opening_spares.fetch_sub(1, Relaxed);
             });

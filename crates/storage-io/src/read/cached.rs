@@ -12,8 +12,8 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use storage_core::{ByteRange, Checksum, Error, ErrorKind, Result, Version};
 
+use super::buffer::{allocate, append};
 use super::cached_blocks::{Blocks, Run, blocks_of};
-use super::collect::allocate;
 use super::plan::Plan;
 use super::source::Source;
 use super::{ReadOptions, ReadStream};
@@ -247,7 +247,7 @@ pub(super) fn collect(
         let mut stream = stream(source, range, plan).await?;
         let mut buffer = allocate(&stream.range())?;
         while let Some(bytes) = stream.try_next().await? {
-            buffer.extend_from_slice(&bytes);
+            append(&mut buffer, &bytes);
         }
         Ok(buffer.freeze())
     })

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use storage_core::{ByteRange, Error, ErrorKind, Result};
+use storage_core::{ByteRange, Result};
 
+use super::buffer::{allocate, append};
 use super::cached;
 use super::fetch::Fetch;
 use super::pace::Pace;
@@ -110,21 +111,7 @@ async fn in_pieces(
 async fn fill(mut buffer: BytesMut, mut fetch: Fetch, crc: &mut Option<Crc>) -> Result<BytesMut> {
     while let Some(bytes) = fetch.next().await? {
         crc.iter_mut().for_each(|crc| crc.update(&bytes));
-        buffer.extend_from_slice(&bytes);
+        append(&mut buffer, &bytes);
     }
     Ok(buffer)
-}
-
-/// The size is a server's word, so it is tried in a way that fails instead of aborting.
-pub(super) fn allocate(range: &Range<u64>) -> Result<BytesMut> {
-    const ALWAYS_FITS: usize = 64 << 20;
-    let len = range.end - range.start;
-    let fits = |&len: &usize| len <= ALWAYS_FITS || Vec::<u8>::new().try_reserve_exact(len).is_ok();
-    match usize::try_from(len).ok().filter(fits) {
-        Some(len) => Ok(BytesMut::with_capacity(len)),
-        None => {
-            let why = format!("{len} bytes do not fit in memory; read them as a stream");
-            Err(Error::new(ErrorKind::TooLarge, why))
-        }
-    }
 }

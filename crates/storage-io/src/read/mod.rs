@@ -1,5 +1,6 @@
 //! Reading: the options, and starting again when the object changes underfoot.
 
+mod buffer;
 mod cached;
 mod cached_blocks;
 mod collect;

@@ -23,7 +23,7 @@ const TRIAL: Duration = Duration::from_millis(4);
 /// The bytes in flight on a narrow read. A read no longer than this is not worth a trial.
 const WINDOW: u64 = 32 * MIB;
 /// Bytes a second that are more than one core can receive, and that are surely less.
-const CORE_AT_MOST: f64 = 1500e6;
+const CORE_AT_MOST: f64 = 2200e6;
 const CORE_AT_LEAST: f64 = 200e6;
 /// A narrow read is judged by its speed only after this long.
 const GRACE: Duration = Duration::from_millis(50);
