@@ -67,7 +67,7 @@ pub fn cases(scaled: impl Fn(u64) -> u64) -> Vec<Case> {
     );
     vec![
         raced(first, [64, 256], 1.0),
-        raced(same, [16, 64], 4.0),
+        raced(same, [64, 256], 4.0),
         ours(
             "sync-no-record",
             "the same, with no record",

@@ -94,18 +94,13 @@ impl<'a> Jobs<'a> {
                 },
             );
         }
-        let Report {
-            copied,
-            bytes,
-            unchanged,
-            deleted,
-            ..
-        } = self.report;
+        let report = self.report;
+        let (copied, bytes, deleted) = (report.copied, report.bytes, report.deleted);
         let mut row = match self.verb {
             Verb::Copy => json!({"copied": copied, "bytes": bytes}),
             Verb::Move => json!({"moved": copied, "bytes": bytes}),
             Verb::Sync => {
-                json!({"copied": copied, "bytes": bytes, "deleted": deleted, "unchanged": unchanged})
+                json!({"copied": copied, "bytes": bytes, "deleted": deleted, "unchanged": report.unchanged})
             }
             Verb::Delete => json!({"deleted": deleted}),
         };
