@@ -7,12 +7,9 @@ use std::time::Duration;
 use clap::ValueHint::AnyPath;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand, value_parser};
-use storage_bundle::sync::Filter;
-use storage_bundle::{ByteRange, Condition, Key, Printable, Properties, Version};
+use storage_bundle::{ByteRange, Condition, Key, Properties, Version};
 
-use crate::failure::Failure;
 use crate::help::{self, examples};
-use crate::locate::locate;
 
 /// Reads and writes S3, GCS, Azure and disk, with the same results on each.
 #[derive(Parser)]
@@ -231,42 +228,7 @@ pub(crate) struct Globs {
     pub(crate) include: Vec<String>,
     /// Leave alone what matches, even if it is included
     #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
-}
-
-impl Globs {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.include.is_empty() && self.exclude.is_empty()
-    }
-
-    /// A glob that starts with one of `urls`, as a shell completes it, would match nothing there.
-    pub(crate) fn filter<'a>(
-        &self,
-        urls: impl IntoIterator<Item = &'a String>,
-    ) -> Result<Filter, Failure> {
-        for url in urls.into_iter().filter(|_| !self.is_empty()) {
-            let at = locate(url)?;
-            let whole = at
-                .to_path()
-                .map_or(at.key().into(), |path| path.display().to_string());
-            for glob in self.include.iter().chain(&self.exclude) {
-                let within = |folder: &str| {
-                    let folder = folder.trim_start_matches("./").trim_end_matches('/');
-                    let rest = glob.trim_start_matches("./").strip_prefix(folder)?;
-                    (!folder.is_empty() && rest.len() > 1 && rest.starts_with('/')).then_some(rest)
-                };
-                if let Some(rest) = within(url).or(within(&whole)) {
-                    return Err(Failure::usage(Printable(format!(
-                        "a glob is relative to the folder; for `{glob}` type `{rest}`, or start it \
-                         with `/` if the folder has that name inside it again"
-                    ))));
-                }
-            }
-        }
-        let [include, exclude] =
-            [&self.include, &self.exclude].map(|all| all.iter().map(String::as_str));
-        Filter::new(include, exclude).map_err(|error| Failure::usage(Printable(error.message())))
-    }
+    pub(crate) exclude: Vec<String>,
 }
 
 #[derive(clap::Args)]

@@ -4,6 +4,7 @@
 mod args;
 mod commands;
 mod failure;
+mod globs;
 mod help;
 mod hints;
 mod interrupt;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use storage_bundle::sync::{Copying, Job, content_type, place_inside};
 use storage_bundle::{
     Capability, Condition, Error, ErrorKind, Location, Operation, Printable, Result, Storage,
@@ -88,10 +89,9 @@ impl Copier {
         }
         let mut to = to.clone();
         if takes_names(&jobs.storage, &to).await? {
+            refuse_object(&jobs.storage, &to).await?;
             to = place_inside(&to, name(from))?;
-            if to.to_path().is_err() && takes_names(&jobs.storage, &to).await? {
-                return Err(refusal(&to, "this is a folder").advising("add a name for the object"));
-            }
+            refuse_folder(&jobs.storage, &to).await?;
         }
         jobs.is_single = true;
         if self.verb == Verb::Copy
@@ -124,12 +124,7 @@ impl Copier {
                 "another source has this name, and one would replace the other",
             ));
         }
-        if is_object(&jobs.storage, to).await {
-            return Err(refusal(
-                to,
-                "this is an object, and several sources need a folder",
-            ));
-        }
+        refuse_object(&jobs.storage, to).await?;
         let mut pairs = Vec::new();
         jobs.more_follow = true;
         for from in sources {
@@ -143,6 +138,11 @@ impl Copier {
             sort.await.or_else(|failure| jobs.fail(failure))?;
         }
         jobs.more_follow = false;
+        let places = stream::iter(&pairs).map(|(_, to)| refuse_folder(&jobs.storage, to));
+        places
+            .buffered(self.cp.transfers.jobs.into())
+            .try_collect::<()>()
+            .await?;
         let ended = self.objects(jobs, pairs).await?;
         ended.or_else(|error| jobs.fail(error.into()))
     }
@@ -215,11 +215,28 @@ impl Copier {
 /// Whether an object goes inside `to`. An object of a folder's name would hide the folder on some
 /// stores, so one is only ever replaced, and not if it is the folder's empty marker.
 async fn takes_names(storage: &Storage, to: &Location) -> Result<bool> {
-    Ok(is_folder(storage, to).await? && !is_object(storage, to).await)
+    let is_object = async || storage.stat(to).await.is_ok_and(|object| object.size > 0);
+    Ok(is_folder(storage, to).await? && (to.is_prefix() || !is_object().await))
 }
 
-async fn is_object(storage: &Storage, at: &Location) -> bool {
-    !at.is_prefix() && storage.stat(at).await.is_ok_and(|object| object.size > 0)
+/// For the place of an object. A disk refuses by itself.
+async fn refuse_folder(storage: &Storage, to: &Location) -> Outcome {
+    match to.to_path().is_err() && takes_names(storage, to).await? {
+        true => Err(refusal(
+            to,
+            "this is a folder, and an object of its name would hide it",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// For a folder that objects go into.
+async fn refuse_object(storage: &Storage, to: &Location) -> Outcome {
+    let twin = to.with_key(to.key().trim_end_matches('/'));
+    match storage.stat(&twin).await.is_ok() && !is_folder(storage, &twin).await? {
+        true => Err(refusal(&twin, "this is an object, and no folder")),
+        false => Ok(()),
+    }
 }
 
 fn name(at: &Location) -> &str {

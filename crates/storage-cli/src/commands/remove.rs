@@ -142,6 +142,11 @@ async fn remove_folder(jobs: &mut Jobs<'_>, url: &str, at: &Location, rm: &Rm) -
             "this is an object, not a folder",
             "leave out -r",
         ))
+    } else if !globs.is_empty()
+        && is_folder(&storage, &at.with_key(at.key().trim_end_matches('/'))).await?
+    {
+        tracing::warn!("no object in {at} passes the filter");
+        Ok(())
     } else {
         refuse_wildcard(at)
     }

@@ -59,6 +59,8 @@ async fn a_day_on(server: storage_test_servers::external::Server) {
         &["mv", "-r", "from", &object],
         &["sync", "from", &object],
         &["cp", "d", "from/gone", &object],
+        &["cp", "d", "from/gone", &at("")],
+        &["cp", "d", &at("a.html/")],
     ] {
         shell.json(would_hide).fails(6, "invalid_location");
     }

@@ -40,6 +40,10 @@ fn a_wildcard_that_names_nothing_is_answered_with_a_filter() {
             "{line}"
         );
     }
+    shell.write("q?/a", "x");
+    shell
+        .json(&["rm", "-r", "--include", "*.tmp", "q?/"])
+        .succeeds();
     shell.write("t/*.tmp", "x");
     assert_eq!(shell.json(&["rm", "t/*.tmp"]).row()["deleted"], 1);
     assert_eq!(shell.files("t"), ["a.tmp"]);
@@ -51,16 +55,26 @@ fn a_glob_that_repeats_the_folders_path_deletes_nothing() {
     shell.write("site/keep/a", "x");
     shell.write("site/site/b", "x");
     let absolute = shell.path("site/keep").display().to_string();
-    for glob in ["site/keep", "./site/keep", &absolute] {
+    for glob in ["site/keep", "./site/keep", &absolute, &absolute[1..]] {
         let line = shell
             .json(&["rm", "-r", "--exclude", glob, "site/"])
             .fails(2, "usage");
         assert!(text(&line["message"]).contains("type `/keep`"), "{line}");
     }
     shell
-        .json(&["rm", "-r", "--exclude", "/site/b", "site"])
+        .json(&["rm", "-r", "--exclude", "site/b", "site"])
         .succeeds();
     assert_eq!(shell.files("site"), ["site/b"]);
+}
+
+#[test]
+fn a_glob_with_the_buckets_name_or_a_step_up_is_refused() {
+    for glob in ["lake/t/keep", "t/keep", "../t/keep"] {
+        let words = ["rm", "-r", "--exclude", glob, "mem://lake/t"];
+        Shell::new().json(&words).fails(2, "usage");
+    }
+    let anchored = ["rm", "-r", "--exclude", "/t/keep", "mem://lake/t"];
+    Shell::new().json(&anchored).succeeds();
 }
 
 #[test]

@@ -35,10 +35,7 @@ impl Folders {
     pub(super) async fn refuse_object_in_the_way(&self, storage: &Storage) -> Result<()> {
         let twin = self.to.with_key(self.to.key().trim_end_matches('/'));
         if storage.capabilities(&self.to)?.has(Capability::Remote)
-            && storage
-                .stat(&twin)
-                .await
-                .is_ok_and(|object| object.size > 0)
+            && storage.stat(&twin).await.is_ok()
             && storage.list(&self.to).next().await.is_none()
         {
             return Err(refusal(
