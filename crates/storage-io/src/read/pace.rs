@@ -23,8 +23,10 @@ const TRIAL: Duration = Duration::from_millis(4);
 /// The bytes in flight on a narrow read. A read no longer than this is not worth a trial.
 const WINDOW: u64 = 32 * MIB;
 /// Bytes a second that are more than one core can receive, and that are surely less.
-const CORE_AT_MOST: f64 = 2200e6;
+const CORE_AT_MOST: f64 = 4000e6;
 const CORE_AT_LEAST: f64 = 200e6;
+/// A connection that is faster than this is held back only by a core, so few more than cores help.
+const UNTHROTTLED: f64 = 600e6;
 /// A narrow read is judged by its speed only after this long.
 const GRACE: Duration = Duration::from_millis(50);
 
@@ -68,7 +70,10 @@ impl Pace {
         let since = Instant::now();
         let bytes = first.look_ahead(since + TRIAL).await;
         let seconds = since.elapsed().as_secs_f64().max(1e-6);
-        let enough = *CORES * CORE_AT_MOST / (bytes as f64 / seconds);
+        let enough = match bytes as f64 / seconds {
+            UNTHROTTLED.. => *CORES * 1.5,
+            speed => *CORES * CORE_AT_MOST / speed,
+        };
         let concurrency = (enough.ceil() as usize).max(2);
         if concurrency < store.resources.connections.bulk_count {
             pace.narrow = Some(Narrow {
