@@ -1,4 +1,4 @@
-//! The runtime that connections belong to, and that runs renewals.
+//! The runtime that drives connections and renewals.
 //!
 //! A pooled connection belongs to the runtime that opened it. On a caller's runtime it would
 //! hang every other caller once that runtime idled, ended or got busy computing.

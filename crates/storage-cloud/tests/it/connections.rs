@@ -322,24 +322,6 @@ async fn a_connection_that_the_server_closed_while_it_idled_is_not_used() {
 }
 
 #[tokio::test]
-async fn a_reply_with_hundreds_of_headers_costs_one_more_request_once() {
-    let names = || (0..500).map(|n| format!("x-meta-{n}"));
-    let server =
-        Scripted::always(names().fold(Reply::ok("data"), |all, name| all.header(&name, 1)));
-    let reader = client(&[]);
-    for requests in [2, 3] {
-        assert_eq!(fetch(&reader, &server.url()).await.unwrap(), "data");
-        assert_eq!(server.requests().len(), requests);
-    }
-    // A write is never repeated here, so one whose headers may be echoed has room from the start.
-    let write = names()
-        .take(60)
-        .fold(put(&server.url()), |all, name| all.header(&name, "1"));
-    client(&[]).send(&write).await.unwrap();
-    assert_eq!(server.requests().len(), 4);
-}
-
-#[tokio::test]
 async fn spare_connections_are_opened_once_and_used() {
     let server = Scripted::always(Reply::ok("data").after(Duration::from_millis(200)));
     let client = client(&[]);

@@ -1,14 +1,12 @@
 //! Opening one connection: TCP, a proxy's tunnel, TLS and HTTP/1.1.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::RemoteHandle;
 use http::header::{ACCEPT, HOST, PROXY_AUTHORIZATION, USER_AGENT};
-use http::{HeaderValue, Request, Response, Uri};
-use hyper::body::Incoming;
-use hyper::client::conn::TrySendError;
+use http::{HeaderValue, Request, Uri};
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -19,14 +17,12 @@ use storage_core::{Error, ErrorKind, Result};
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::driver::Driver;
 use super::failure;
 use super::proxy::is_https;
 use super::upload::Upload;
 
 /// Each piece of user metadata is a header. With hyper's limit of 100, an object could be written
-/// and never read. But hyper clears room for all of them at each reply, which is a tenth of a small
-/// call's cost. So a pool raises the limit only once it has met a long head.
+/// and never read.
 const MAX_REPLY_HEADERS: usize = 2048;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const AGENT: &str = concat!("storage/", env!("CARGO_PKG_VERSION"));
@@ -34,21 +30,19 @@ const AGENT: &str = concat!("storage/", env!("CARGO_PKG_VERSION"));
 /// Dropping it closes the socket. It is never HTTP/2, where one connection would carry all
 /// parallel ranges at one connection's speed.
 pub(super) struct Connection {
-    sender: SendRequest<Upload>,
-    pub(super) driver: Driver,
-    pub(super) takes_long_heads: bool,
+    pub(super) sender: SendRequest<Upload>,
     /// The proxy at the other end, unless it only tunnels.
     proxy: Option<Intercept>,
+    _task: RemoteHandle<hyper::Result<()>>,
 }
 
 impl Connection {
-    /// The socket belongs to the runtime that is entered while this is polled.
+    /// The socket and its task belong to the runtime that is entered while this is polled.
     pub(super) async fn open(
         origin: &Uri,
         proxy: Option<Intercept>,
         tls: &Arc<ClientConfig>,
         timeout: Duration,
-        takes_long_heads: bool,
     ) -> Result<Self> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
@@ -70,52 +64,33 @@ impl Connection {
                 let opened = HttpsConnector::from((tunnel, tls.clone())).call(origin.clone());
                 let stream = opened.await.map_err(failure::of_connecting)?;
                 limit_unsent(beneath_tls(beneath_tls(&stream)).inner());
-                Self::handshake(stream, None, takes_long_heads).await
+                Self::handshake(stream, None).await
             }
             proxy => {
                 let peer = proxy.as_ref().map_or(origin, Intercept::uri);
                 let opened = direct.call(peer.clone());
                 let stream = opened.await.map_err(failure::of_connecting)?;
                 limit_unsent(beneath_tls(&stream).inner());
-                Self::handshake(stream, proxy, takes_long_heads).await
+                Self::handshake(stream, proxy).await
             }
         }
     }
 
-    async fn handshake<S>(
-        stream: S,
-        proxy: Option<Intercept>,
-        takes_long_heads: bool,
-    ) -> Result<Self>
+    async fn handshake<S>(stream: S, proxy: Option<Intercept>) -> Result<Self>
     where
         S: hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
     {
-        let mut builder = Builder::new();
-        if takes_long_heads {
-            builder.max_headers(MAX_REPLY_HEADERS);
-        }
-        let opened = builder.handshake(stream);
+        let opened = Builder::new()
+            .max_headers(MAX_REPLY_HEADERS)
+            .handshake(stream);
         let (sender, driver) = opened.await.map_err(|e| failure::of_connecting(e.into()))?;
+        let (driver, task) = driver.remote_handle();
+        tokio::spawn(driver);
         Ok(Self {
             sender,
-            driver: Driver::new(driver),
-            takes_long_heads,
             proxy,
+            _task: task,
         })
-    }
-
-    /// Whether it can take a request. Nothing reads an idle connection, so a close shows only now.
-    pub(super) async fn is_ready(&mut self) -> bool {
-        let ready = poll_fn(|task| self.driver.poll(task, |cx| self.sender.poll_ready(cx)));
-        ready.await.is_ok()
-    }
-
-    pub(super) async fn send(
-        &mut self,
-        request: Request<Upload>,
-    ) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
-        let mut reply = pin!(self.sender.try_send_request(request));
-        poll_fn(|task| self.driver.poll(task, |cx| reply.as_mut().poll(cx))).await
     }
 
     /// Addresses `request` to `url` as the peer expects it.

@@ -58,7 +58,7 @@ impl Download {
         }
     }
 
-    /// The runtime that its connection belongs to.
+    /// The runtime that drives its connection.
     pub fn runtime(&self) -> &'static Handle {
         self.runtime
     }
@@ -107,12 +107,10 @@ impl Stream for Download {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let failure = loop {
-            let this = &mut *self;
-            let (Some(body), Some(lease)) = (&mut this.body, &mut this.lease) else {
+            let Some(body) = &mut self.body else {
                 return Poll::Ready(None);
             };
-            let driver = &mut lease.connection.driver;
-            match driver.poll(cx, |cx| Pin::new(&mut *body).poll_frame(cx)) {
+            match Pin::new(body).poll_frame(cx) {
                 Poll::Ready(Some(Ok(frame))) => {
                     if let Some(data) = frame.into_data().ok().filter(|data| !data.is_empty()) {
                         self.is_waiting = false;

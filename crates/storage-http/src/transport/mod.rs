@@ -3,7 +3,6 @@
 
 mod connection;
 mod download;
-mod driver;
 mod failure;
 mod pool;
 mod progress;
@@ -17,12 +16,10 @@ use std::future::poll_fn;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 pub use download::Download;
-use futures::FutureExt;
 use http::{Method, Request, Response, Uri};
 use pool::Pool;
 use progress::{Progress, StallWatch};
@@ -33,12 +30,6 @@ use upload::Upload;
 use url::{Position, Url};
 
 use crate::runtime;
-
-/// A request's body of up to this size fits the system's buffers. A longer one is sent from the
-/// background runtime, so that it goes on while the caller's is busy.
-const SHORT_BODY: u64 = 32 << 10;
-/// A store may echo the headers of a request, so more than these make for a long reply.
-const MANY_HEADERS: usize = 40;
 
 /// Settings from a backend's own properties or environment.
 #[derive(Clone, Default)]
@@ -107,7 +98,7 @@ impl Transport {
         self.stall
     }
 
-    /// The runtime that its connections belong to.
+    /// The runtime that drives its connections.
     pub fn runtime(&self) -> &'static Handle {
         self.runtime
     }
@@ -134,7 +125,7 @@ impl Transport {
         let mut timer = pin!(runtime::timer(self.runtime, Instant::now() + self.stall));
         let mut exchange = pin!(self.exchange(&origin, &url, head, body, progress));
         // The caller polls the exchange itself, which saves a task and two wake-ups a request.
-        // Entering the background runtime puts any new socket over there.
+        // Entering the background runtime puts any new socket, and its task, over there.
         let outcome = poll_fn(|cx| {
             let _entered = self.runtime.enter();
             if let Poll::Ready(outcome) = exchange.as_mut().poll(cx) {
@@ -168,25 +159,11 @@ impl Transport {
         if let Some(SpareConnections(count)) = head.extensions.get() {
             self.pool.open_spares(origin, *count);
         }
-        if head.headers.len() > MANY_HEADERS {
-            self.pool.has_long_heads.store(true, Relaxed);
-        }
-        let mut repeatable =
-            matches!(head.method, Method::GET | Method::HEAD).then(|| head.clone());
-        let is_short = body.len() <= SHORT_BODY;
         let mut request = Request::from_parts(head, Upload::new(body, progress.clone()));
         loop {
             let mut lease = self.pool.lease(origin).await?;
             lease.connection.address(&mut request, url);
-            let send = async move { (lease.connection.send(request).await, lease) };
-            let (sent, mut lease) = if is_short {
-                send.await
-            } else {
-                let (send, sent) = Box::pin(send).remote_handle();
-                self.runtime.spawn(send);
-                sent.await
-            };
-            let mut failed = match sent {
+            let mut failed = match lease.connection.sender.try_send_request(request).await {
                 Ok(reply) => {
                     if is_write && !(reply.status().is_success() && progress.is_handed_over()) {
                         lease.close_after_reply();
@@ -201,14 +178,6 @@ impl Transport {
             request = match failed.take_message() {
                 Some(unsent) if lease.is_reused => unsent,
                 Some(_) => return Err(failure::of_request(failed.into_error()).not_applied()),
-                None if failed.error().is_parse_too_large()
-                    && !lease.connection.takes_long_heads =>
-                {
-                    self.pool.has_long_heads.store(true, Relaxed);
-                    let head = repeatable.take().filter(|_| !is_write);
-                    let head = head.ok_or_else(|| failure::of_request(failed.into_error()))?;
-                    Request::from_parts(head, Upload::new(Payload::default(), progress.clone()))
-                }
                 None => return Err(failure::of_request(failed.into_error())),
             };
         }

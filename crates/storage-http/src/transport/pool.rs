@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -34,8 +34,6 @@ pub(super) struct Pool {
     /// By origin, each with the time when it was last used.
     idle: Mutex<HashMap<Uri, Vec<(Connection, Instant)>>>,
     opening_spares: AtomicUsize,
-    /// Whether replies may have more headers than usual.
-    pub(super) has_long_heads: AtomicBool,
     has_sweeper: OnceLock<()>,
     local: OnceLock<Arc<Pool>>,
 }
@@ -80,7 +78,6 @@ impl Pool {
             uplink: Uplink::default(),
             idle: Mutex::default(),
             opening_spares: AtomicUsize::new(0),
-            has_long_heads: AtomicBool::new(false),
             has_sweeper: OnceLock::new(),
             local: OnceLock::new(),
         }
@@ -101,8 +98,7 @@ impl Pool {
             origin: origin.clone(),
         };
         while let Some((mut connection, since)) = self.take_idle(origin) {
-            let has_room = connection.takes_long_heads || !self.has_long_heads.load(Relaxed);
-            if has_room && since.elapsed() < IDLE_TIMEOUT && connection.is_ready().await {
+            if since.elapsed() < IDLE_TIMEOUT && connection.sender.ready().await.is_ok() {
                 return Ok(lease(connection, true));
             }
         }
@@ -153,10 +149,9 @@ impl Pool {
 
     async fn connect(&self, origin: &Uri) -> Result<Connection> {
         let (proxy, timeout) = (self.proxies.for_origin(origin), self.connect_timeout);
-        let has_long_heads = self.has_long_heads.load(Relaxed);
         tokio::select! {
             biased;
-            opened = Connection::open(origin, proxy, &self.tls, timeout, has_long_heads) => opened,
+            opened = Connection::open(origin, proxy, &self.tls, timeout) => opened,
             () = runtime::timer(runtime::background()?, Instant::now() + timeout) => {
                 Err(failure::connect_timed_out())
             }
