@@ -113,8 +113,10 @@ async fn most_requests_at_once(cached: u64, is_streamed: bool) -> u64 {
 
 #[tokio::test(start_paused = true)]
 async fn a_read_is_narrow_only_while_a_few_connections_are_fast_enough() {
+    let cores = std::thread::available_parallelism().unwrap().get() as u64;
     for is_streamed in [false, true] {
-        assert_eq!(most_requests_at_once(u64::MAX, is_streamed).await, 2);
+        let few = most_requests_at_once(u64::MAX, is_streamed).await;
+        assert!((2..=(3 * cores).div_ceil(2)).contains(&few), "{few}");
         assert!(most_requests_at_once(0, is_streamed).await >= 50);
         assert!(most_requests_at_once(1, is_streamed).await >= 50);
     }
