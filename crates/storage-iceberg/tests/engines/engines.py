@@ -122,14 +122,13 @@ def served_java_purge(uri, token, table):
 
 
 def served_duckdb(uri, token, statements):
-    # DuckDB keeps an endpoint under its name, even after a DETACH.
-    name = f"served_{uuid.uuid4().hex}"
-    duck().sql(f"ATTACH '' AS {name} (TYPE iceberg, ENDPOINT '{uri}', TOKEN '{token}')")
-    try:
-        statements = [sql.replace("{db}", f"{name}.db") for sql in statements]
-        return [duck().execute(sql).fetchall() for sql in statements][-1]
-    finally:
-        duck().sql(f"DETACH {name}")
+    # A connection keeps to the first endpoint that it was given with a token, so each has its own.
+    with duck.__wrapped__() as own:
+        own.sql(
+            f"ATTACH '' AS served (TYPE iceberg, ENDPOINT '{uri}', TOKEN '{token}')"
+        )
+        statements = [sql.replace("{db}", "served.db") for sql in statements]
+        return [own.execute(sql).fetchall() for sql in statements][-1]
 
 
 def java_outcomes(**race):
