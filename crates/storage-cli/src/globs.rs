@@ -1,26 +1,19 @@
 //! From `--include` and `--exclude` to a filter.
 
 use storage_bundle::sync::Filter;
-use storage_bundle::{Location, Printable, Result};
+use storage_bundle::{Location, Printable};
 
 use crate::args::Globs;
 use crate::failure::Failure;
-use crate::locate::locate;
 
 impl Globs {
     pub(crate) fn is_empty(&self) -> bool {
         self.include.is_empty() && self.exclude.is_empty()
     }
 
-    /// `urls` are the folders that it is for.
-    pub(crate) fn filter<'a>(
-        &self,
-        urls: impl IntoIterator<Item = &'a String>,
-    ) -> Result<Filter, Failure> {
-        let folders = urls.into_iter().map(|url| locate(url));
-        let folders = folders.collect::<Result<Vec<_>>>()?;
+    pub(crate) fn filter(&self, folders: &[Location]) -> Result<Filter, Failure> {
         let mut all = self.include.iter().chain(&self.exclude);
-        if let Some(why) = all.find_map(|glob| misplaced(glob, &folders)) {
+        if let Some(why) = all.find_map(|glob| misplaced(glob, folders)) {
             return Err(Failure::usage(Printable(why)));
         }
         let [include, exclude] =

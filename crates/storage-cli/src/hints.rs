@@ -5,7 +5,7 @@ use storage_bundle::{Location, Registry};
 use crate::failure::{Failure, shell_word};
 
 /// For a location with nothing at it, whose key looks like a glob: how to say that with `verb`.
-pub(crate) fn wildcard(verb: &str, at: &Location) -> Option<String> {
+fn wildcard(verb: &str, at: &Location) -> Option<String> {
     let key = at.key();
     let folder = key[..key.find(['*', '?', '[', '{'])?]
         .rfind('/')
@@ -26,6 +26,12 @@ pub(crate) fn for_wildcard(failure: Failure, verb: &str, at: &Location) -> Failu
         Some(advice) => failure.advising(advice),
         None => failure,
     }
+}
+
+/// `words` lead up to `at`.
+pub(crate) fn warn_of_nothing(words: &str, verb: &str, at: &Location) {
+    let advice = wildcard(verb, at).map(|advice| format!("; {advice}"));
+    tracing::warn!("{words} {at}{}", advice.unwrap_or_default());
 }
 
 pub(crate) fn unknown_scheme(scheme: &str) -> String {

@@ -26,7 +26,7 @@ pub(super) async fn cp(storage: &Storage, verb: Verb, cp: Cp, output: &Output) -
         storage,
         verb,
         &cp.transfers.selection,
-        &cp.from,
+        &sources,
         &to,
         output,
     )?;

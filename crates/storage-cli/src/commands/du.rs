@@ -15,7 +15,7 @@ pub(super) async fn du(storage: &Storage, du: Du, output: &Output) -> Outcome {
     let at = locate(&du.url)?;
     let usage = storage
         .usage(&at)
-        .filter(du.globs.filter([&du.url])?)
+        .filter(du.globs.filter(std::slice::from_ref(&at))?)
         .depth(du.depth)
         .await?;
     for (folder, size) in &usage.folders {

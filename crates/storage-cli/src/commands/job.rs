@@ -38,16 +38,16 @@ pub(super) struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    /// `at` is where the changes go, and `urls` are all that were typed.
+    /// `at` is where the changes go, and `folders` are what the globs are relative to.
     pub(super) fn new(
         storage: &Storage,
         verb: Verb,
         selection: &Selection,
-        urls: &[String],
+        folders: &[Location],
         at: &Location,
         output: &'a Output,
     ) -> Outcome<Self> {
-        let filter = selection.globs.filter(urls)?;
+        let filter = selection.globs.filter(folders)?;
         let bar = match verb {
             _ if selection.dry_run => ProgressBar::hidden(),
             Verb::Delete => progress::deletions(output),

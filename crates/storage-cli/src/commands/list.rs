@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Serialize;
+use storage_bundle::sync::Filter;
 use storage_bundle::{Attributes, Capability, ErrorKind, Location, Metadata, Storage, Version};
 
 use super::Outcome;
@@ -58,14 +59,15 @@ pub(super) async fn ls(storage: &Storage, ls: Ls, output: &Output) -> Outcome {
     if ls.url.ends_with("://") && at.to_path().is_err() {
         return buckets(storage, &at, &ls, output).await;
     }
-    if print_folder(storage, &at, "", &ls, output).await? || ls.start_after.is_some() {
+    let filter = ls.globs.filter(std::slice::from_ref(&at))?;
+    if print_folder(storage, &at, "", &filter, &ls, output).await? || ls.start_after.is_some() {
         return Ok(());
     }
     let name_at = at.key().rfind('/').map_or(0, |slash| slash + 1);
     let (folder, name) = at.key().split_at(name_at);
     if let Some(start) = name.strip_suffix('*')
         && !matches!(storage.exists(&at).await, Ok(true))
-        && print_folder(storage, &at.with_key(folder), start, &ls, output).await?
+        && print_folder(storage, &at.with_key(folder), start, &filter, &ls, output).await?
     {
         return Ok(());
     }
@@ -103,8 +105,7 @@ pub(super) async fn object_or_warning(
             found => return Ok(Some(found?)),
         }
     }
-    let advice = hints::wildcard(verb, at).map(|advice| format!("; {advice}"));
-    tracing::warn!("no objects are at {at}{}", advice.unwrap_or_default());
+    hints::warn_of_nothing("no objects are at", verb, at);
     Ok(None)
 }
 
@@ -113,10 +114,10 @@ async fn print_folder(
     storage: &Storage,
     at: &Location,
     start: &str,
+    filter: &Filter,
     ls: &Ls,
     output: &Output,
 ) -> Outcome<bool> {
-    let filter = ls.globs.filter([&ls.url])?;
     let mut listing = storage.list(at).starting_with(start);
     if ls.recursive {
         listing = listing.recursive();

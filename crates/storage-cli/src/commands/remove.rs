@@ -25,14 +25,7 @@ pub(super) async fn rm(storage: &Storage, rm: Rm, output: &Output) -> Outcome {
     }
     let all = rm.urls.iter().map(|url| locate(url));
     let all = all.collect::<Result<Vec<_>>>()?;
-    let jobs = Jobs::new(
-        storage,
-        Verb::Delete,
-        &rm.selection,
-        &rm.urls,
-        &all[0],
-        output,
-    )?;
+    let jobs = Jobs::new(storage, Verb::Delete, &rm.selection, &all, &all[0], output)?;
     let go_on = |jobs: &mut Jobs, outcome: Outcome| match all.len() {
         1 => outcome,
         _ => outcome.or_else(|failure| jobs.fail(failure)),
@@ -111,14 +104,11 @@ async fn remove_folder(jobs: &mut Jobs<'_>, url: &str, at: &Location, rm: &Rm) -
     }
     let before = jobs.report;
     if globs.is_empty() && !rm.selection.dry_run {
-        let delete = storage.delete_prefix(at);
-        let report = match if rm.allow_root {
-            delete.allow_root()
-        } else {
-            delete
+        let mut delete = storage.delete_prefix(at);
+        if rm.allow_root {
+            delete = delete.allow_root();
         }
-        .await
-        {
+        let report = match delete.await {
             // The folder itself was refused, so there is nothing to count.
             Err(e) if e.effect() == Effect::NotApplied && e.location() == Some(at) => {
                 return Err(e.into());
@@ -155,17 +145,13 @@ async fn remove_folder(jobs: &mut Jobs<'_>, url: &str, at: &Location, rm: &Rm) -
 /// For a location at which nothing was deleted. Brackets are common enough in names for a script to
 /// delete such a one twice.
 fn refuse_wildcard(at: &Location) -> Outcome {
-    let advice = hints::wildcard("rm -r", at);
-    let Some(advice) = advice.clone().filter(|_| at.key().contains(['*', '?'])) else {
-        let advice = advice.map(|advice| format!("; {advice}"));
-        tracing::warn!(
-            "no object to delete is at {at}{}",
-            advice.unwrap_or_default()
-        );
+    if !at.key().contains(['*', '?']) {
+        hints::warn_of_nothing("no object to delete is at", "rm -r", at);
         return Ok(());
-    };
+    }
     let error = Error::new(ErrorKind::NotFound, "nothing has this very name");
-    Err(Failure::from(error.during(Operation::Delete).at(at)).advising(advice))
+    let failure = Failure::from(error.during(Operation::Delete).at(at));
+    Err(hints::for_wildcard(failure, "rm -r", at))
 }
 
 fn refusal(at: &Location, why: &str, advice: &str) -> Failure {

@@ -19,12 +19,11 @@ pub(super) async fn sync(storage: &Storage, args: SyncArgs, output: &Output) -> 
         ));
     }
     let (from, to) = (locate(&args.from)?, locate(&args.to)?);
-    let urls = [args.from, args.to];
     let jobs = Jobs::new(
         storage,
         Verb::Sync,
         &args.transfers.selection,
-        &urls,
+        &[from.clone(), to.clone()],
         &to,
         output,
     )?;
